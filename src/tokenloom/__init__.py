@@ -1,0 +1,36 @@
+"""From raw text to the exact batch a language model sees, and back to the line it came from."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from tokenloom.corpus.builder import build as build
+    from tokenloom.corpus.corpus import Corpus as Corpus
+    from tokenloom.errors import InputError as InputError
+    from tokenloom.errors import TokenloomError as TokenloomError
+    from tokenloom.ragged import Ragged as Ragged
+    from tokenloom.tokenizer.tokenizer import Tokenizer as Tokenizer
+
+# Names load on first use, so that `tokenloom --help` pays for none of them.
+_HOMES = {
+    "Corpus": "corpus.corpus",
+    "InputError": "errors",
+    "Ragged": "ragged",
+    "Tokenizer": "tokenizer.tokenizer",
+    "TokenloomError": "errors",
+    "build": "corpus.builder",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'tokenloom' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"tokenloom.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

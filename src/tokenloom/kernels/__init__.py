@@ -1,0 +1,1 @@
+"""Everything that Numba compiles. Other packages import only `loader` and `tables`."""

@@ -1,0 +1,147 @@
+"""Vector and bit operations in portable LLVM, which becomes AVX on x86 and NEON on Arm.
+
+Each function below is given the code generator and its arguments; kernels call it with the arguments alone.
+"""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from tokenloom.kernels.language import INT, address, byte_size
+
+BYTE, INT32 = ir.IntType(8), ir.IntType(32)
+LANES = ir.VectorType(BYTE, 64)
+
+
+class _Block(types.Type):  # type: ignore[misc]
+    """64 bytes in vector registers."""
+
+
+register_model(_Block)(lambda manager, kind: models.PrimitiveModel(manager, kind, LANES))
+
+
+def _operation(result: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    def register(generate: Callable[..., Any]) -> Callable[..., Any]:
+        def typer(*kinds: Any) -> Any:
+            return result(*[types.int64 if isinstance(kind, types.Integer) else kind for kind in kinds])
+
+        arguments = list(inspect.signature(generate).parameters.values())[2:]
+        typer.pysig = inspect.Signature(arguments)  # type: ignore[attr-defined]
+        type_callable(generate)(lambda context: typer)
+        lower_builtin(generate, types.VarArg(types.Any))(
+            lambda context, builder, signature, values: generate(builder, signature.args, *values)
+        )
+        return generate
+
+    return register
+
+
+def _load_padded(builder: Any, kind: Any, buffer: Any, index: Any, vector: Any, size: int) -> Any:
+    """Read `size` bytes, with zeros for those past the buffer's end, which may be a page's end."""
+    source = address(builder, kind, buffer, index, INT(0))
+    left = builder.sub(byte_size(builder, kind, buffer), builder.mul(index, INT(kind.item_bytes)))
+    with builder.goto_entry_block():
+        spare = builder.alloca(vector)
+    before = builder.block
+    with builder.if_then(builder.icmp_signed("<", left, INT(size)), likely=False):
+        builder.store(vector(None), spare)
+        cgutils.raw_memcpy(builder, spare, source, left, 1)
+        padded, after = builder.bitcast(spare, source.type), builder.block
+    pointer = builder.phi(source.type)
+    pointer.add_incoming(source, before)
+    pointer.add_incoming(padded, after)
+    return builder.load(builder.bitcast(pointer, vector.as_pointer()), align=1)
+
+
+def _repeat(builder: Any, value: Any) -> Any:
+    first = builder.insert_element(LANES(None), builder.trunc(value, BYTE), INT32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(INT32, 64)(None))
+
+
+@_operation(_Block("Block"))
+def load_block(builder: Any, kinds: Any, buffer: Any, index: Any) -> Any:
+    """The 64 bytes from `index` on."""
+    return _load_padded(builder, kinds[0], buffer, index, LANES, 64)
+
+
+@_operation(types.int64)
+def store_block(builder: Any, kinds: Any, buffer: Any, index: Any, block: Any) -> Any:
+    target = address(builder, kinds[0], buffer, index, INT(64))
+    builder.store(block, builder.bitcast(target, LANES.as_pointer()), align=1)
+    return index
+
+
+@_operation(types.UniTuple(types.int64, 2))
+def load_pair(builder: Any, kinds: Any, buffer: Any, index: Any) -> Any:
+    """The 16 bytes from `index` on, as two little-endian integers."""
+    return _load_padded(builder, kinds[0], buffer, index, ir.ArrayType(INT, 2), 16)
+
+
+@_operation(types.int64)
+def equal(builder: Any, kinds: Any, block: Any, byte: Any) -> Any:
+    """A bit for each lane that holds `byte`."""
+    return builder.bitcast(builder.icmp_unsigned("==", block, _repeat(builder, byte)), INT)
+
+
+@_operation(types.int64)
+def between(builder: Any, kinds: Any, block: Any, low: Any, high: Any) -> Any:
+    """A bit for each lane from `low` to `high`, both included."""
+    above = builder.sub(block, _repeat(builder, low))
+    return builder.bitcast(builder.icmp_unsigned("<=", above, _repeat(builder, builder.sub(high, low))), INT)
+
+
+@_operation(types.int64)
+def lowest_bit(builder: Any, kinds: Any, bits: Any) -> Any:
+    """The place of the lowest set bit, or 64."""
+    return builder.cttz(bits, cgutils.false_bit)
+
+
+@_operation(types.int64)
+def count_bits(builder: Any, kinds: Any, bits: Any) -> Any:
+    return builder.ctpop(bits)
+
+
+@_operation(types.int64)
+def low_bits(builder: Any, kinds: Any, count: Any) -> Any:
+    """A mask of the lowest `count` bits. From 64 up, all of them."""
+    mask = builder.sub(builder.shl(INT(1), count), INT(1))
+    return builder.select(builder.icmp_signed("<", count, INT(64)), mask, INT(-1))
+
+
+@_operation(types.int64)
+def item_bytes(builder: Any, kinds: Any, buffer: Any) -> Any:
+    return INT(kinds[0].item_bytes)
+
+
+@_operation(types.int64)
+def copy_bytes(builder: Any, kinds: Any, target: Any, at: Any, source: Any, start: Any, size: Any) -> Any:
+    """Copy `size` bytes from `source[start:]` to `target[at:]`, whatever their item types."""
+    into = address(builder, kinds[0], target, at, size)
+    cgutils.raw_memcpy(builder, into, address(builder, kinds[2], source, start, size), size, 1)
+    return size
+
+
+@_operation(types.int64)
+def prefetch(builder: Any, kinds: Any, buffer: Any, index: Any) -> Any:
+    signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INT32, INT32, INT32])
+    function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+    builder.call(function, [address(builder, kinds[0], buffer, index, INT(0)), INT32(0), INT32(3), INT32(1)])
+    return index
+
+
+@_operation(types.int64)
+def never_inline(builder: Any, kinds: Any) -> Any:
+    """Keep the calling function apart from its callers, so that its loop has the registers to itself."""
+    builder.function.attributes.add("noinline")
+    return INT(0)
+
+
+@_operation(types.int64)
+def address_of(builder: Any, kinds: Any, buffer: Any, index: Any, size: Any) -> Any:
+    """Where `size` bytes from item `index` on lie in memory, for a call into C."""
+    return builder.ptrtoint(address(builder, kinds[0], buffer, index, size), INT)
