@@ -1,0 +1,184 @@
+"""The public tokenizer."""
+
+import os
+from collections.abc import Iterable
+from functools import cached_property
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+import tokenizers
+
+from tokenloom import utf8
+from tokenloom.errors import TokenloomError, check_at_least, check_choice
+from tokenloom.ragged import Array, Ragged
+from tokenloom.threads import available_cores, ordered_map
+from tokenloom.tokenizer.definition import Definition, load_definition
+from tokenloom.tokenizer.engine import ENGINES, Engine, choose_engine
+from tokenloom.tokenizer.reference import Reference
+from tokenloom.tokenizer.slices import Slicer
+
+_USUAL_ENDS = ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>")
+_USUAL_PADS = ("[PAD]", "<pad>", "<|padding|>")
+
+
+class Tokenizer:
+    """Turns texts into exactly the ids of Hugging Face `tokenizers`, by the fastest engine that can prove it.
+
+    `source` is a hub name, a folder, a tokenizer.json, a Hugging Face tokenizer, a vocab.txt or a cuDF
+    hash file. The last two do not record casing and need `lowercase`. A special token typed in a text
+    stays text unless `parse_special`. Threads and forked processes may share one tokenizer.
+    """
+
+    def __init__(
+        self,
+        source: "str | os.PathLike[str] | Tokenizer | Any",
+        *,
+        lowercase: bool | None = None,
+        parse_special: bool = False,
+        engine: str = "auto",
+        workers: int | None = None,
+    ) -> None:
+        check_choice("engine", engine, ENGINES)
+        self.workers = available_cores() if workers is None else workers
+        check_at_least("workers", self.workers, 1)
+        source = source.definition if isinstance(source, Tokenizer) else source
+        self.definition: Definition = source if isinstance(source, Definition) else load_definition(source, lowercase)
+        self.parse_special = parse_special
+        self.reference = Reference(self.definition, parse_special)
+        self._wanted_engine = engine
+        self._slicer = Slicer(self.reference)
+        self._encode_few: Any = None
+
+    @classmethod
+    def of(cls, source: Any, **options: Any) -> "Tokenizer":
+        """`source` itself if it is a tokenizer and no option is set, so that its warm caches are kept."""
+        given = {name: value for name, value in options.items() if value is not None}
+        if isinstance(source, cls):
+            own = {"parse_special": source.parse_special, "engine": source._wanted_engine}
+            return source if given.items() <= own.items() else cls(source, **own | given)
+        return cls(source, **given)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (self.definition, self.parse_special, self._wanted_engine, self.workers)
+
+    def __repr__(self) -> str:
+        return f"Tokenizer({self.name!r}, {self.vocab_size:,} ids)"
+
+    @cached_property
+    def _choice(self) -> tuple[Engine, list[str]]:
+        # Chosen on first use, so that decoding never pays for tables and machine code.
+        engine, reasons = choose_engine(self.reference, self._wanted_engine)
+        self._encode_few = getattr(engine, "encode_few", None)
+        return engine, reasons
+
+    @property
+    def engine(self) -> str:
+        """Which engine encodes: "words", "gigatoken" or "tokenizers"."""
+        return self._choice[0].name
+
+    @property
+    def engine_notes(self) -> list[str]:
+        """Why faster engines were passed over."""
+        return self._choice[1]
+
+    @property
+    def name(self) -> str:
+        return self.definition.name
+
+    @property
+    def vocab_size(self) -> int:
+        """One more than the highest id."""
+        return self.reference.vocab_size
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The type of ids: uint16 where all fit, else int32."""
+        return self.reference.dtype
+
+    @cached_property
+    def frame(self) -> tuple[list[int], list[int]]:
+        """The ids that the tokenizer's own template puts before and after a text."""
+        body = tokenizers.Encoding()
+        body.pad(1, pad_id=self.vocab_size)
+        ids = self.reference.library.post_process(body).ids
+        middle = ids.index(self.vocab_size)
+        return ids[:middle], ids[middle + 1 :]
+
+    @cached_property
+    def eos_id(self) -> int | None:
+        """The token that ends a document: the named EOS, or what the template ends with, such as [SEP]."""
+        named = self._named("eos_token", ())
+        if named is None and self.frame[1]:
+            return self.frame[1][-1]
+        return self._named("sep_token", _USUAL_ENDS) if named is None else named
+
+    @cached_property
+    def pad_id(self) -> int:
+        """The named padding token, or else the end token, or else 0."""
+        named = self._named("pad_token", _USUAL_PADS)
+        return (self.eos_id or 0) if named is None else named
+
+    def _named(self, role: str, usual: tuple[str, ...]) -> int | None:
+        if role in self.definition.config:
+            return self.token_id(self.definition.config[role])
+        found = [id_ for id_, token in self.reference.added.items() if token.content in usual]
+        return found[0] if len(found) == 1 else None
+
+    def token_id(self, token: str) -> int:
+        id_ = self.reference.library.token_to_id(token)
+        if id_ is None:
+            specials = [added.content for added in self.reference.added.values() if added.special]
+            raise TokenloomError(
+                f"{self.name} has no token {token!r}. Its special tokens are: {', '.join(specials[:12]) or 'none'}."
+            )
+        return int(id_)
+
+    def encode(self, texts: Iterable[str | None] | Any, workers: int | None = None) -> Ragged:
+        """A row of ids for each text, with no BOS, EOS or [CLS] added.
+
+        `texts` are strings, or a column that exports Arrow. None gives an empty row, and half a
+        surrogate pair counts as U+FFFD.
+        """
+        if self._encode_few and (few := self._encode_few(texts)) is not None:
+            return few  # type: ignore[no-any-return]
+        self._choice  # noqa: B018 - chosen before any thread needs it
+        firsts, total = [np.zeros(1, np.int64)], 0
+
+        def slices() -> Iterable[Ragged]:
+            nonlocal total
+            for block in utf8.blocks_of(texts):
+                sliced, starts = self._slicer.slice(block)
+                firsts.append(starts[1:] + total)
+                total += len(sliced)
+                yield from sliced.blocks(utf8.BLOCK_BYTES)
+
+        blocks = iter(slices())
+        head = list(islice(blocks, 2))
+        parts = list(
+            ordered_map(self._encode_block, chain(head, blocks), workers or self.workers if len(head) > 1 else 1)
+        )
+        ids = Ragged.concat(parts or [Ragged.from_lists([], self.dtype)])
+        return Ragged(ids.values, ids.offsets[np.concatenate(firsts)])
+
+    def _encode_block(self, texts: Ragged) -> Ragged:
+        ids, doubtful = self._choice[0].encode(texts)
+        if doubtful.any():
+            ids = ids.replace(np.flatnonzero(doubtful), self.reference.encode(texts.take(doubtful))[0])
+        return ids
+
+    def decode(self, ids: Iterable[int] | Array, *, skip_special: bool = False) -> str:
+        self.definition.need_strings("decode")
+        values = np.asarray(ids if hasattr(ids, "__len__") else list(ids))
+        if values.ndim != 1 or (len(values) and values.dtype.kind not in "iu"):
+            raise TokenloomError("decode takes one row of whole numbers, such as ids[0].")
+        if len(outside := values[(values < 0) | (values >= self.vocab_size)]):
+            raise TokenloomError(
+                f"{self.name} has no id {outside[0]}: its ids run from 0 to {self.vocab_size - 1:,}. "
+                "Use the tokenizer that made these ids."
+            )
+        return str(self.reference.library.decode(values.tolist(), skip_special_tokens=skip_special))
+
+
+def _restore(definition: Definition, parse_special: bool, engine: str, workers: int) -> Tokenizer:
+    return Tokenizer(definition, parse_special=parse_special, engine=engine, workers=workers)
