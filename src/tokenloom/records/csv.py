@@ -1,0 +1,70 @@
+"""CSV and TSV. Every cell is text, byte for byte."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from tokenloom.errors import InputError
+from tokenloom.kernels import tables
+from tokenloom.kernels.loader import Kernel
+from tokenloom.ragged import Array, Ragged
+from tokenloom.records.csv_header import Table, find_table, matching_columns
+from tokenloom.records.records import Block, Context, Field, assemble, missing_field
+from tokenloom.records.window import Window
+
+_extract_column = Kernel("csv.extract_column")
+_QUOTE_REMEDY = 'Double a quote inside a cell (""), or pass --no-quotes if quotes mean nothing in this file.'
+
+
+def read_csv(context: Context, window: Window, usual_delimiter: str) -> Iterator[Block]:
+    if window.done and not window.data.tobytes().strip():
+        return
+    table = find_table(context, window.head, usual_delimiter)
+    window.take(table.body, np.empty(0), window.line_ends())
+    columns = [_column_of(context, table, wanted, window.line - 1) for wanted in context.options.fields]
+
+    def explain(row: int, wanted: Field, outcome: int) -> tuple[str, str]:
+        if outcome == tables.MISSING:
+            return missing_field(wanted, table.names)
+        if outcome == tables.MALFORMED:
+            return "a cell goes on after its closing quote", _QUOTE_REMEDY
+        return (
+            f"the row does not have {len(table.names)} cell(s) divided by {table.delimiter!r}",
+            "Quote any cell that holds the delimiter or a line break, name another --delimiter, or pass --on-error skip.",
+        )
+
+    while True:
+        # Where a row ends depends on every quote before it, so this is done in order, not by the workers.
+        line_ends = window.line_ends()
+        room = len(line_ends) + 1
+        found = [_extract(window.data, table, context.options.quotes, column, room) for column in columns]
+        starts = found[0][2]
+        taken, lines = window.take(starts[-1], starts[:-1], line_ends)
+        parse = partial(assemble, context, context.places(lines), [cells[:2] for cells in found], explain)
+        yield Block(parse, len(taken), window.progress())
+        if len(starts) > room:
+            continue
+        if window.done:
+            break
+        window.extend()
+    if len(window.data):
+        raise window.error("a quote is never closed", _QUOTE_REMEDY)
+
+
+def _column_of(context: Context, table: Table, wanted: Field, line: int) -> int:
+    matches = matching_columns(table.names, wanted.name)
+    if len(matches) > 1:
+        raise InputError(context.path, line, f"{len(matches)} columns are named {wanted.name!r}", "Rename all but one.")
+    if not matches and wanted.required:
+        raise InputError(context.path, max(line, 1), *missing_field(wanted, table.names))
+    return matches[0] if matches else -1
+
+
+def _extract(data: Array, table: Table, quotes: bool, column: int, room: int) -> tuple[Ragged, Array, Array]:
+    out, outcomes = np.empty(len(data) + 64, np.uint8), np.empty(room, np.uint8)
+    offsets, starts = np.zeros(room + 1, np.int64), np.zeros(room + 1, np.int64)
+    rows = _extract_column(data, ord(table.delimiter), quotes, len(table.names), column, out, offsets, starts, outcomes)
+    if column < 0:
+        outcomes[outcomes == tables.FOUND] = tables.MISSING
+    return Ragged(out[: offsets[rows]], offsets[: rows + 1]), outcomes[:rows], starts[: rows + 1]

@@ -1,0 +1,81 @@
+"""Cut a large file into pieces that can be read on their own."""
+
+from itertools import pairwise
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from tokenloom.records.inputs import STDIN, format_of
+from tokenloom.records.json import is_line_by_line
+from tokenloom.records.records import ReadOptions
+from tokenloom.records.streams import codec_of
+from tokenloom.records.window import count_lines
+from tokenloom.storage import Hasher, read_range
+
+
+class Piece(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Bytes `start` to `stop` of a file, or with no `stop` all of a pipe. In Parquet, they hold `rows` rows."""
+
+    path: str
+    format: str | None = None
+    start: int = 0
+    stop: int | None = None
+    first_line: int = 1
+    rows: int | None = None
+
+    @property
+    def label(self) -> str:
+        return "<stdin>" if self.path == STDIN else self.path
+
+    @property
+    def size(self) -> int:
+        return (self.stop or 0) - self.start
+
+
+def cut_file(path: str, format: str | None, options: ReadOptions, size: int) -> list[Piece]:
+    """Pieces of about `size` bytes where the format allows. Text pieces get their `first_line` from `survey`."""
+    whole = Piece(path, format or format_of(path), 0, Path(path).stat().st_size)
+    if whole.size <= size or options.per_file:
+        return [whole]
+    if whole.format == "parquet":
+        return _cut_parquet(whole, size)
+    with Path(path).open("rb") as file:
+        head = file.read(1 << 16)
+        by_line = whole.format in ("json", "jsonl") and is_line_by_line(head, whole.format == "jsonl")
+        if codec_of(head) or options.encoding or not (by_line or whole.format == "text"):
+            return [whole]
+        cuts = [0]
+        while cuts[-1] < whole.size:
+            file.seek(cuts[-1] + size - 1)
+            while (rest := file.readline(1 << 20)) and not rest.endswith(b"\n"):
+                pass
+            cuts.append(min(file.tell(), whole.size))
+    return [Piece(path, "jsonl" if by_line else "text", start, stop) for start, stop in pairwise(cuts)]
+
+
+def _cut_parquet(whole: Piece, size: int) -> list[Piece]:
+    from tokenloom.records.arrow import arrow_errors, open_parquet
+
+    with arrow_errors(whole.path, "Parquet"):
+        metadata = open_parquet(whole.path).metadata
+    cuts, row = [(0, 1)], 1
+    for group in map(metadata.row_group, range(metadata.num_row_groups)):
+        start = group.column(0).dictionary_page_offset or group.column(0).data_page_offset
+        if start - cuts[-1][0] >= size and row > cuts[-1][1] and group.num_rows:
+            cuts.append((start, row))
+        row += group.num_rows
+    return [
+        Piece(whole.path, "parquet", start, stop, first, after - first)
+        for (start, first), (stop, after) in pairwise([*cuts, (whole.size, row)])
+    ]
+
+
+def survey(piece: Piece) -> tuple[str, int]:
+    """The digest of a piece's bytes, and its line breaks if more of the file follows."""
+    hasher, lines = Hasher(), 0
+    continued = piece.rows is None and piece.stop != Path(piece.path).stat().st_size
+    for chunk in read_range(piece.path, piece.start, piece.stop):
+        hasher.update(chunk)
+        lines += count_lines(np.frombuffer(chunk, np.uint8)) if continued else 0
+    return hasher.hexdigest(), lines

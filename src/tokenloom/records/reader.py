@@ -1,0 +1,125 @@
+"""Choose the reader for an input."""
+
+import contextlib
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from tokenloom.errors import InputError, TokenloomError
+from tokenloom.records import csv, csv_header, json, text
+from tokenloom.records.inputs import STDIN
+from tokenloom.records.pieces import Piece
+from tokenloom.records.records import Block, Context, Records
+from tokenloom.records.streams import COMPRESSED_SUFFIXES, Stored
+from tokenloom.records.window import BLOCK_BYTES, Window
+
+_MOST_JOINED = 256
+_FOREIGN = {
+    rb"PK\x03\x04|\xd0\xcf\x11\xe0": "a zip archive or an Office file",
+    rb"(?s).{257}ustar(\x00| )": "a tar archive",
+    rb"%PDF-\d": "a PDF",
+    rb"version https://git-lfs": "a Git LFS pointer",
+}
+
+
+def read_piece(context: Context, piece: Piece) -> Iterator[Block]:
+    with contextlib.nullcontext(sys.stdin.buffer) if piece.path == STDIN else Path(piece.path).open("rb") as file:
+        if piece.start:
+            file.seek(piece.start)
+        stored = Stored(file, None if piece.stop is None else piece.size)
+        if not stored.head and piece.path.lower().endswith(COMPRESSED_SUFFIXES):
+            raise InputError(context.path, None, "the archive is empty", "Download or compress the file again.")
+        format = piece.format or {b"PAR1": "parquet", b"ARRO": "arrow"}.get(
+            stored.head[:4] if not stored.head.isalpha() else b""
+        )
+        if format in ("parquet", "arrow") and not context.options.per_file:
+            yield from _read_columnar(context, piece, format)
+        else:
+            yield from _read_text(context, Window(context, stored, piece.first_line), format, opening=not piece.start)
+
+
+def _read_columnar(context: Context, piece: Piece, format: str) -> Iterator[Block]:
+    from tokenloom.records import arrow
+
+    if piece.stop is None:
+        raise InputError(context.path, None, f"{format} cannot be read from a pipe", "Save it as a file.")
+    if format == "parquet":
+        return arrow.read_parquet(context, piece.first_line, piece.rows, piece.size)
+    return arrow.read_arrow_file(context, piece.size)
+
+
+def _read_text(context: Context, window: Window, format: str | None, *, opening: bool) -> Iterator[Block]:
+    for magic, kind in _FOREIGN.items() if opening else ():
+        if re.match(magic, window.head):
+            raise InputError(context.path, None, f"this is {kind}", "Unpack, fetch or export its text first.")
+    if context.options.per_file:
+        return text.read_whole(context, window)
+    format = format or _guess_format(context, window.head)
+    if format == "text":
+        return text.read_lines(context, window)
+    if format in ("csv", "tsv"):
+        return csv.read_csv(context, window, "," if format == "csv" else "\t")
+    if not opening or json.is_line_by_line(window.head, format == "jsonl"):
+        return json.read_json_lines(context, window)
+    return json.read_json_values(context, window)
+
+
+def _guess_format(context: Context, head: bytes) -> str:
+    """For standard input, and a file whose name says nothing."""
+    if head.lstrip().startswith((b"{", b"[")) or not head.strip():
+        return "json"
+    options = context.options
+    quoted = all(line.startswith(b'"') for line in head.split(b"\n")[:5] if line.strip())
+    tabular = (
+        options.named or options.delimiter or not options.header or quoted or csv_header.find_header(head, options, ",")
+    )
+    context.note(f"read as {'CSV' if tabular else 'lines of text'}; --format says otherwise")
+    return "csv" if tabular else "text"
+
+
+def read_source(context: Context, source: Any) -> Iterator[Block]:
+    """Read records that are in memory, or that Python code makes."""
+    from tokenloom.records import arrow, objects
+
+    if isinstance(source, dict | bytes) or not any(
+        hasattr(source, name) for name in ("__iter__", "__arrow_c_stream__", "__arrow_c_array__")
+    ):
+        raise TokenloomError(
+            f"A {type(source).__name__} is not a source of records. Give paths, an iterable of strings or dicts, "
+            "or one table, such as one split of a dataset."
+        )
+    exports = hasattr(source, "__arrow_c_stream__") or hasattr(source, "__arrow_c_array__")
+    if exports or (hasattr(source, "with_format") and hasattr(source, "num_rows")):
+        return arrow.read_exported(context, source)
+    return objects.read_objects(context, source)
+
+
+def join_small(blocks: Iterable[Block]) -> Iterator[Block]:
+    """Make full blocks of small ones, so that thousands of small files cost little more than one large one."""
+    waiting: list[Block] = []
+
+    def flush() -> Iterator[Block]:
+        if waiting:
+            parse = partial(_parse_all, tuple(waiting))
+            yield Block(parse, sum(block.size for block in waiting), sum(block.progress for block in waiting))
+            waiting.clear()
+
+    size = 0
+    try:
+        for block in blocks:
+            waiting.append(block)
+            size += block.size
+            if size >= BLOCK_BYTES // 2 or len(waiting) >= _MOST_JOINED:
+                yield from flush()
+                size = 0
+    except (TokenloomError, OSError):
+        yield from flush()  # an earlier record's error comes first
+        raise
+    yield from flush()
+
+
+def _parse_all(blocks: tuple[Block, ...]) -> Records:
+    return Records.concat([block.parse() for block in blocks])

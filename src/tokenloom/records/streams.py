@@ -1,0 +1,103 @@
+"""Open an input as plain UTF-8 bytes, whatever it is compressed with."""
+
+import bz2
+import io
+import lzma
+import re
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, BinaryIO
+
+from isal import igzip_lib
+
+CHUNK = 1 << 20
+COMPRESSED_SUFFIXES = (".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz")
+
+
+class DamagedArchive(Exception):
+    """The message says what is wrong."""
+
+
+def _zstd() -> Any:
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd
+    # The format's own limit of 2 GiB, which `zstd --long=31` uses.
+    return zstd.ZstdDecompressor(options={zstd.DecompressionParameter.window_log_max: 31})
+
+
+_CODECS: dict[bytes, Callable[[], Any]] = {
+    rb"\x1f\x8b": lambda: igzip_lib.IgzipDecompressor(flag=igzip_lib.DECOMP_GZIP),
+    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": _zstd,
+    rb"BZh\d(1AY&SY|\x17rE8P\x90)": bz2.BZ2Decompressor,
+    rb"\xfd7zXZ\x00": lzma.LZMADecompressor,
+}
+
+
+def codec_of(head: bytes) -> Callable[[], Any] | None:
+    return next((codec for magic, codec in _CODECS.items() if re.match(magic, head)), None)
+
+
+class Stored(io.RawIOBase):
+    """A file's bytes from its present position, up to a count of them. It counts those that it has given."""
+
+    def __init__(self, file: BinaryIO, size: int | None) -> None:
+        self.head = file.read(16 if size is None else min(size, 16))
+        self._file, self._size, self.given = file, size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        room = memoryview(buffer)[: None if self._size is None else self._size - self.given]
+        if head := self.head[self.given :][: len(room)]:
+            room[: len(head)] = head
+        count = len(head) or self._file.readinto(room)  # type: ignore[attr-defined]
+        self.given += count
+        return count
+
+
+class _Chunks(io.RawIOBase):
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks, self._left = filter(None, chunks), memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        self._left = self._left or memoryview(next(self._chunks, b""))
+        count = min(len(buffer), len(self._left))
+        buffer[:count], self._left = self._left[:count], self._left[count:]
+        return count
+
+
+def _decompress(stored: Stored, codec: Callable[[], Any]) -> Iterator[bytes]:
+    """Every member of the archive. The `open` of `bz2` and `lzma` would pass over a damaged later one in silence."""
+    data = b""
+    while data or (data := stored.read(CHUNK)):
+        if not (data := data.lstrip(b"\0")):
+            continue
+        member = codec()
+        while not member.eof:
+            starved = member.needs_input and not data and not (data := stored.read(CHUNK))
+            try:
+                chunk = member.decompress(data, CHUNK)
+            except MemoryError:
+                raise
+            except Exception as error:  # each codec has a class of its own
+                raise DamagedArchive(f"the archive is damaged ({error})") from None
+            if starved and not chunk and not member.eof:
+                raise DamagedArchive("the archive is cut short")
+            data = b""
+            yield chunk
+        data = member.unused_data
+
+
+def plain_bytes(stored: Stored, encoding: str | None) -> io.RawIOBase:
+    codec = codec_of(stored.head)
+    stream: io.RawIOBase = _Chunks(_decompress(stored, codec)) if codec else stored
+    if encoding is None:
+        return stream
+    text = io.TextIOWrapper(io.BufferedReader(stream), encoding, newline="")
+    return _Chunks(iter(lambda: text.read(CHUNK).encode(), b""))
