@@ -1,0 +1,102 @@
+"""`tokenloom build`."""
+
+import re
+import time
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from tokenloom.cli.inspect import print_ledger
+from tokenloom.cli.terminal import JsonFlag, print_json, progress_bar, say
+
+_UNITS = {"": 1, "b": 1} | {
+    prefix + suffix: base ** (power + 1)
+    for power, prefix in enumerate("kmgt")
+    for suffix, base in (("", 1024), ("ib", 1024), ("b", 1000))
+}
+
+
+def _byte_count(size: str) -> int:
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([a-z]*)", str(size).lower())
+    if not match or match[2] not in _UNITS:
+        raise typer.BadParameter(f"{size!r} is not a size. Write it as 500000, 200MB or 1GiB.")
+    return int(float(match[1]) * _UNITS[match[2]])
+
+
+def _option(panel: str, help: str, *names: str, **settings: Any) -> Any:
+    return typer.Option(*names, help=help, rich_help_panel=panel, **settings)
+
+
+def build(
+    context: typer.Context,
+    inputs: Annotated[list[str], typer.Argument(help="Files, folders or globs, or - for standard input.")],
+    tokenizer: Annotated[
+        str, typer.Option("--tokenizer", "-t", help="A hub name, a folder, a tokenizer.json or a vocab.txt.")
+    ],
+    out: Annotated[Path, typer.Option("--out", "-o", help="The folder for the corpus.")],
+    text: Annotated[
+        str | None, _option("Reading", "The field with the text; dots reach into nested ones.", show_default="text")
+    ] = None,
+    keep: Annotated[str, _option("Reading", "Fields to copy to the source map, such as id,url.")] = "",
+    format: Annotated[
+        Literal["jsonl", "json", "csv", "tsv", "parquet", "arrow", "text"] | None,
+        _option(
+            "Reading",
+            "jsonl, json, csv, tsv, parquet, arrow or text.",
+            metavar="NAME",
+            show_default="from the file's name",
+        ),
+    ] = None,
+    per_file: Annotated[bool, _option("Reading", "Each whole file is one text.", "--per-file")] = False,
+    no_header: Annotated[bool, _option("Reading", "A CSV's first row is a record.", "--no-header")] = False,
+    delimiter: Annotated[str | None, _option("Reading", "A CSV's delimiter.", show_default="from the header")] = None,
+    no_quotes: Annotated[bool, _option("Reading", "Quotes in a CSV or TSV are plain text.", "--no-quotes")] = False,
+    encoding: Annotated[str | None, _option("Reading", "The files' encoding.", show_default="utf-8")] = None,
+    on_error: Annotated[
+        Literal["stop", "skip"], _option("Reading", "Stop at a bad record, or list it and go on.")
+    ] = "stop",
+    eos: Annotated[
+        str | None, _option("Tokens", "The token that ends each document.", show_default="the tokenizer's")
+    ] = None,
+    no_eos: Annotated[bool, _option("Tokens", "Add no end token.", "--no-eos")] = False,
+    parse_special: Annotated[
+        bool, _option("Tokens", "A special token typed in a text becomes that token.", "--parse-special")
+    ] = False,
+    lowercase: Annotated[bool | None, _option("Tokens", "Whether a vocab.txt is uncased.")] = None,
+    engine: Annotated[
+        Literal["auto", "words", "gigatoken", "tokenizers"],
+        _option("Tokens", "auto, words, gigatoken or tokenizers. All give the same ids.", metavar="NAME"),
+    ] = "auto",
+    workers: Annotated[
+        int | None, _option("Running", "Threads that parse and tokenize.", show_default="all cores")
+    ] = None,
+    executor: Annotated[Literal["local"], _option("Running", "Where shards are made.")] = "local",
+    shard_size: Annotated[
+        int, _option("Running", "Input for each shard, as stored.", parser=_byte_count, metavar="BYTES")
+    ] = "1GiB",  # type: ignore[assignment]
+    overwrite: Annotated[bool, _option("Running", "Replace the corpus of a different job.", "--overwrite")] = False,
+    json: JsonFlag = False,
+) -> None:
+    """Tokenize files into a corpus. The same command resumes a build that was interrupted."""
+    started = time.perf_counter()
+    from tokenloom.corpus import builder
+    from tokenloom.corpus.summary import summarize_build
+
+    # The keywords of `builder.build` are these flags.
+    options = {name: value for name, value in context.params.items() if name != "json"}
+    with progress_bar("Building") as progress:
+        corpus = builder.build(**options | {"inputs": list(map(_as_path, inputs)), "progress": progress})
+    assert corpus.manifest
+    report = summarize_build(corpus, corpus.manifest) | {"seconds": round(time.perf_counter() - started, 2)}
+    if json:
+        print_json(report)
+        return
+    say(f"Built {corpus.path} in {report['seconds']} s, with the {report['tokenizer']['engine']} engine.")
+    print_ledger(report)
+
+
+def _as_path(name: str) -> Path:
+    if not name:
+        raise typer.BadParameter("An input is an empty string. Give a file, a folder or a glob.")
+    return Path(name)

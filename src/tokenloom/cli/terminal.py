@@ -1,0 +1,67 @@
+"""Printing. Whatever came from a user's data is shown as text, never obeyed."""
+
+import contextlib
+import json
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+# Controls, the marks that reverse text, and the surrogates that stand for bytes in file names.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def visible(text: str) -> str:
+    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def near(text: str) -> str:
+    """Shorten the paths under the working folder."""
+    here = str(Path.cwd())
+    return text if here == "/" else re.sub(rf"(?<!\S){re.escape(here)}/", "", text)
+
+
+def say(line: str = "") -> None:
+    print(visible(near(line)))
+
+
+def complain(kind: str, message: str) -> None:
+    print(f"{kind}: {visible(near(message))}", file=sys.stderr)
+
+
+def print_json(report: object) -> None:
+    print(json.dumps(report, indent=2))
+
+
+def print_columns(rows: Iterable[Sequence[str]], right: Sequence[int] = ()) -> None:
+    """Indented rows with their columns lined up. Those in `right` are aligned to the right."""
+    rows = list(rows)
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = (cell.rjust(widths[at]) if at in right else cell.ljust(widths[at]) for at, cell in enumerate(row))
+        say("  " + "  ".join(cells).rstrip())
+
+
+@contextlib.contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[int, int | None], object] | None]:
+    """A callback for bytes done and their total, or None where standard error is not a terminal."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = (
+        progress.BarColumn(),
+        progress.DownloadColumn(),
+        progress.TransferSpeedColumn(),
+        progress.TimeRemainingColumn(),
+    )
+    with progress.Progress(label, *columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(label, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

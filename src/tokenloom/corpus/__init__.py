@@ -1,0 +1,1 @@
+"""The corpus on disk: building it, opening it and checking it."""

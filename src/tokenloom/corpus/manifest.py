@@ -1,0 +1,105 @@
+"""`manifest.json`: what a corpus holds, and how it was made. Nothing in it depends on time or workers."""
+
+from collections import Counter
+from pathlib import Path
+
+from msgspec import Struct
+
+from tokenloom import sealed
+from tokenloom.records.pieces import Piece
+from tokenloom.storage import digest
+
+NAME = "manifest.json"
+FORMAT, VERSION = "tokenloom-corpus", 1
+TOKENIZER_FOLDER = "tokenizer"
+BIN, IDX, MASK, SOURCES, DROPPED = SUFFIXES = ".bin", ".idx", ".mask", ".sources.parquet", ".dropped.jsonl"
+EMPTY = "empty"
+
+
+class Settings(Struct, frozen=True, kw_only=True):
+    """All that decides a corpus's bytes, apart from its inputs."""
+
+    tokenizer: str  # a digest
+    parse_special: bool
+    prefix: list[int]
+    end: int | None
+    text: str | None
+    keep: list[str]
+    header: bool
+    delimiter: str | None
+    quotes: bool
+    encoding: str | None
+    per_file: bool
+    shard_size: int
+
+
+class Input(Struct, frozen=True):
+    piece: Piece
+    digest: str | None  # None for a pipe or an iterable
+    documents: int
+    tokens: int
+
+
+class Shard(Struct, frozen=True, kw_only=True):
+    name: str
+    documents: int
+    tokens: int
+    dropped: dict[str, int]  # records, by reason
+    repaired: int
+    inputs: list[Input]
+    notes: list[str]
+    files: dict[str, str]  # digests, by suffix; a shard with no documents has no .bin or .idx
+
+
+class Counts(Struct, frozen=True):
+    """`records` = `documents` + `empty` + `skipped`."""
+
+    records: int
+    documents: int
+    empty: int
+    skipped: int
+    repaired: int
+    tokens: int
+
+    @classmethod
+    def of(cls, shards: list[Shard]) -> "Counts":
+        documents, dropped = sum(shard.documents for shard in shards), dropped_by_reason(shards)
+        repaired, tokens = sum(shard.repaired for shard in shards), sum(shard.tokens for shard in shards)
+        return cls(
+            documents + dropped.total(), documents, dropped[EMPTY], dropped.total() - dropped[EMPTY], repaired, tokens
+        )
+
+
+def dropped_by_reason(shards: list[Shard]) -> Counter[str]:
+    return sum((Counter(shard.dropped) for shard in shards), Counter())
+
+
+class TokenizerCopy(Struct, frozen=True):
+    name: str
+    engine: str
+    vocab_size: int
+    files: dict[str, str]  # digests, by name within TOKENIZER_FOLDER
+
+
+class Manifest(Struct, frozen=True, kw_only=True):
+    counts: Counts
+    dtype: str
+    tokenizer: TokenizerCopy
+    settings: Settings
+    libraries: dict[str, str]
+    notes: list[str]
+    shards: list[Shard]
+
+    @property
+    def fingerprint(self) -> str:
+        """Identifies the tokens and masks, wherever they came from."""
+        return digest(
+            " ".join(shard.files.get(suffix, "") for shard in self.shards for suffix in (BIN, IDX, MASK)).encode()
+        )
+
+    @classmethod
+    def read(cls, folder: Path) -> "Manifest":
+        return sealed.read(folder / NAME, cls, FORMAT, VERSION)
+
+    def write(self, folder: Path) -> None:
+        sealed.write(folder / NAME, self, FORMAT, VERSION)

@@ -1,0 +1,81 @@
+"""Make shards: this thread reads and writes, while workers parse and tokenize."""
+
+import contextlib
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import chain, count
+from typing import Any
+
+import numpy as np
+
+from tokenloom.corpus.documents import Documents, TextRecipe
+from tokenloom.corpus.feed import Feed
+from tokenloom.corpus.folder import Folder
+from tokenloom.corpus.manifest import Settings, Shard
+from tokenloom.corpus.plan import Surveyor, shard_name
+from tokenloom.corpus.writer import ShardWriter
+from tokenloom.records.pieces import Piece
+from tokenloom.records.reader import join_small
+from tokenloom.records.records import Block
+from tokenloom.threads import ordered_map
+
+# The audit takes this much of a shard's first block, then a little of every few.
+AUDIT_FIRST, AUDIT_LATER, AUDIT_EVERY = 16 << 10, 4 << 10, 32
+
+
+@dataclass
+class ShardMaker:
+    folder: Folder
+    settings: Settings
+    feed: Feed
+    recipe: TextRecipe
+    dtype: np.dtype[Any]
+    skip: bool
+    workers: int
+    advance: Callable[[int], object]
+
+    def from_files(self, name: str, pieces: list[Piece], surveyor: Surveyor) -> Shard:
+        notes: list[str] = []
+        pieces = [surveyor.numbered(piece) for piece in pieces]
+        with self._writer(name, pieces) as writer, ThreadPoolExecutor(1) as background:
+            digests = background.submit(lambda: [surveyor.digest(piece) for piece in pieces])
+            with contextlib.closing(self._documents(self.feed.read(pieces, notes), pieces)) as stream:
+                for documents, _ in stream:
+                    writer.append(documents)
+            shard = writer.finish(pieces, [*digests.result()], notes)
+        self.feed.check_unchanged(pieces)
+        self.folder.commit(shard)
+        return shard
+
+    def from_stream(self) -> Iterator[Shard]:
+        """Input of unknown size: a shard ends with the block that fills it."""
+        pieces = self.feed.pieces
+        with contextlib.closing(self._documents(self.feed.stream, pieces)) as stream:
+            for number, first in zip(count(), stream):
+                with self._writer(shard_name(number), pieces) as writer:
+                    filled = 0
+                    for documents, size in chain([first], stream):
+                        writer.append(documents)
+                        if (filled := filled + size) >= self.settings.shard_size:
+                            break
+                    shard = writer.finish(pieces, [None] * len(pieces), [])
+                self.folder.commit(shard)
+                yield shard
+
+    def _writer(self, name: str, pieces: list[Piece]) -> ShardWriter:
+        return ShardWriter(self.folder.work, name, [piece.label for piece in pieces], self.settings.keep, self.dtype)
+
+    def _documents(self, blocks: Iterable[Block], pieces: list[Piece]) -> Generator[tuple[Documents, int], None, None]:
+        def make(numbered: tuple[int, Block]) -> tuple[Documents, Block]:
+            number, block = numbered
+            budget = AUDIT_FIRST if number == 0 else AUDIT_LATER * (number % AUDIT_EVERY == 0)
+            documents = self.recipe.make(block.parse(), budget)
+            if documents.sources.problems and not self.skip:
+                problem = min(documents.sources.problems)
+                raise problem.error(pieces[problem.file].label)
+            return documents, block
+
+        for documents, block in ordered_map(make, enumerate(join_small(blocks)), self.workers):
+            yield documents, block.size
+            self.advance(block.progress or block.size * self.feed.in_memory)

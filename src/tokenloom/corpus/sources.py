@@ -1,0 +1,111 @@
+"""The source map: a Parquet row for each document, saying where it came from."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tokenloom import utf8
+from tokenloom.errors import InputError
+from tokenloom.ragged import Array, Ragged, offsets_of
+from tokenloom.records.records import Records
+
+COLUMNS = ("source_path", "source_line", "source_item")
+_GROUP_ROWS, _GROUP_BYTES = 1 << 16, 8 << 20
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a document came from. A foreign corpus knows only its own path."""
+
+    path: str
+    line: int | None = None  # from 1: a text file's line, or a table's row
+    item: int | None = None  # from 1, within a JSON array
+    fields: dict[str, str | None] = field(default_factory=dict)  # those named by `keep`
+
+    def __str__(self) -> str:
+        return self.path + f":{self.line}" * bool(self.line) + f" (item {self.item})" * bool(self.item)
+
+
+class SourceWriter:
+    """Takes `Records` whose columns are the kept fields."""
+
+    def __init__(self, path: Path, input_paths: list[str], keep: list[str]) -> None:
+        self._path, self._names, self._writer = path, [*COLUMNS, *keep], None
+        self._input_paths = utf8.from_strings(input_paths)
+        self._waiting: list[Records] = []
+        self._rows = self._bytes = 0
+
+    def append(self, records: Records) -> None:
+        self._waiting.append(records)
+        self._rows += len(records)
+        self._bytes += sum(len(column.texts.values) for column in records.columns)
+        if self._rows >= _GROUP_ROWS or self._bytes >= _GROUP_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        if not self._rows:
+            return
+        records, self._waiting, self._rows, self._bytes = Records.concat(self._waiting), [], 0, 0
+        files, items = records.places["file"], records.places["item"]
+        paths = self._input_paths[files[0] : files[-1] + 1]
+        columns = [
+            pa.DictionaryArray.from_arrays(
+                utf8.numbers_to_arrow(files - files[0]), utf8.to_arrow(Ragged(paths.values, paths.offsets))
+            ),
+            utf8.numbers_to_arrow(records.places["line"]),
+            utf8.numbers_to_arrow(items, items == 0),
+            *(utf8.to_arrow(*column) for column in records.columns),
+        ]
+        table = pa.Table.from_arrays(columns, self._names)
+        self._writer = self._writer or pq.ParquetWriter(
+            pa.OSFile(str(self._path), "w"),
+            table.schema,
+            compression="zstd",
+            use_dictionary=[COLUMNS[0]],
+            column_encoding=dict.fromkeys(COLUMNS[1:], "DELTA_BINARY_PACKED"),
+            write_statistics=list(COLUMNS),
+            write_page_checksum=True,
+        )
+        self._writer.write_table(table)  # type: ignore[attr-defined]
+
+    def close(self) -> None:
+        if self._writer:
+            self._writer.close()
+
+
+class SourceMap:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._group: tuple[int, Any] = -1, None
+
+    @cached_property
+    def _metadata(self) -> Any:
+        return self._open().metadata
+
+    @cached_property
+    def _firsts(self) -> Array:
+        groups = map(self._metadata.row_group, range(self._metadata.num_row_groups))
+        return offsets_of(np.array([group.num_rows for group in groups]))
+
+    def _open(self) -> Any:
+        from tokenloom.records.arrow import open_parquet
+
+        return open_parquet(str(self._path))
+
+    def __getitem__(self, row: int) -> Source:
+        try:
+            index = int(self._firsts.searchsorted(row, "right")) - 1
+            if (group := self._group)[0] != index:
+                group = self._group = index, self._open().read_row_group(index, use_threads=False)
+        except (OSError, ValueError, IndexError) as error:
+            cause = f"the source map cannot be read ({error})"
+            raise InputError(str(self._path), None, cause, "Run the build again to mend it.") from None
+        fields = group[1].slice(row - self._firsts[index], 1).to_pylist()[0]
+        path, line, item = (fields.pop(name) for name in COLUMNS)
+        return Source(path, line, item, fields)

@@ -1,0 +1,64 @@
+"""Read a whole corpus and report what is damaged."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from tokenloom.corpus import manifest
+from tokenloom.corpus.corpus import Corpus
+from tokenloom.corpus.folder import damaged_files
+from tokenloom.corpus.megatron import CHUNK
+from tokenloom.errors import InputError
+from tokenloom.storage import digest_file, read_range
+from tokenloom.threads import available_cores, ordered_map
+
+
+def verify(corpus: Corpus) -> list[str]:
+    """A line for each fault, naming its file. A foreign corpus has no hashes, and a vocabulary only if given."""
+    vocab_size = None
+    faults: list[str] = []
+    if described := corpus.manifest:
+        vocab_size = described.tokenizer.vocab_size
+        damaged = ordered_map(lambda shard: damaged_files(corpus.path, shard), described.shards, available_cores())
+        copies = {
+            corpus.path / manifest.TOKENIZER_FOLDER / name: digest for name, digest in described.tokenizer.files.items()
+        }
+        paths = [path for paths in damaged for path in paths]
+        paths += [path for path, digest in copies.items() if not path.is_file() or digest_file(path) != digest]
+        faults = [
+            f"{path}: {'its hash differs from the manifest' if path.exists() else 'the file is missing'}"
+            for path in paths
+        ]
+    elif corpus.has_tokenizer:
+        vocab_size = corpus.tokenizer.vocab_size
+
+    def check(number: int) -> list[str]:
+        try:
+            return list(_shard_faults(corpus, number, vocab_size))
+        except InputError as error:
+            return [f"{error.path}: {error.cause}"]
+
+    return faults + [
+        fault for found in ordered_map(check, range(len(corpus.prefixes)), available_cores()) for fault in found
+    ]
+
+
+def _shard_faults(corpus: Corpus, number: int, vocab_size: int | None) -> Iterator[str]:
+    index = corpus.shard(number).index
+    for start in range(0, len(index.lengths), CHUNK):
+        index.starts(np.arange(start, min(start + CHUNK, len(index.lengths))))
+    table = index.table
+    if len(table) and (table[0] != 0 or table[-1] > len(index.lengths) or (table[1:] < table[:-1]).any()):
+        yield f"{index.path}: the document table is out of order"
+    index.open_tokens()
+    path, position = Path(corpus.prefixes[number] + manifest.BIN), 0
+    for chunk in read_range(path):
+        ids = np.frombuffer(chunk, index.dtype)
+        if ids.min() < 0 or (vocab_size and int(ids.max()) >= vocab_size):
+            wide = ids.astype(np.int64)
+            at = int(((wide < 0) | (wide >= (vocab_size or np.inf))).argmax())
+            document = index.pointers.searchsorted((position + at) * index.dtype.itemsize, "right") - 1
+            yield f"{path}: id {ids[at]} in document {corpus.firsts[number] + document:,} is outside the vocabulary"
+            return
+        position += len(ids)

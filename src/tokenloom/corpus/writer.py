@@ -1,0 +1,88 @@
+"""Write one shard's files."""
+
+import contextlib
+import os
+from collections import Counter
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from tokenloom.corpus import megatron
+from tokenloom.corpus.documents import Documents
+from tokenloom.corpus.dropped import format_dropped
+from tokenloom.corpus.manifest import BIN, DROPPED, EMPTY, IDX, SOURCES, Input, Shard
+from tokenloom.corpus.sources import SourceWriter
+from tokenloom.records.pieces import Piece
+from tokenloom.storage import Hasher, digest_file, sync
+
+_FLUSH_BYTES = 8 << 20
+
+
+class ShardWriter(contextlib.ExitStack):
+    """Streams documents to files in `folder`. A file exists only once there is something to put in it."""
+
+    def __init__(self, folder: Path, name: str, paths: list[str], keep: list[str], dtype: np.dtype[Any]) -> None:
+        super().__init__()
+        self._prefix, self._paths, self._dtype = folder / name, paths, dtype
+        self._files: dict[str, BinaryIO] = {}
+        self._sources = SourceWriter(self._prefix.with_suffix(SOURCES), paths, keep)
+        self.callback(self._sources.close)
+        self._token_hasher, self._flushed = Hasher(), 0
+        self._documents, self._tokens = np.zeros(len(paths), np.int64), np.zeros(len(paths), np.int64)
+        self._dropped: Counter[str] = Counter()
+        self._repaired = 0
+
+    def _file(self, suffix: str) -> BinaryIO:
+        if suffix not in self._files:
+            self._files[suffix] = self.enter_context(self._prefix.with_suffix(suffix).open("w+b"))
+            if suffix == IDX:
+                megatron.start_index(self._files[suffix])
+        return self._files[suffix]
+
+    def append(self, documents: Documents) -> None:
+        if len(documents.empties) or documents.sources.problems:
+            self._file(DROPPED).write(format_dropped(documents.empties, documents.sources.problems, self._paths))
+            self._dropped += Counter(problem.reason for problem in documents.sources.problems)
+            self._dropped += Counter({EMPTY: len(documents.empties)})
+        self._repaired += documents.sources.repaired
+        if not len(documents.ids):
+            return
+        lengths, files = documents.ids.lengths, documents.sources.places["file"]
+        self._write_tokens(documents.ids.values.data)
+        self._file(IDX).write(lengths.astype("<i4").data)
+        self._sources.append(documents.sources)
+        firsts = np.append(np.flatnonzero(np.diff(files, prepend=-1)), len(files))
+        self._documents[files[firsts[:-1]]] += np.diff(firsts)
+        self._tokens[files[firsts[:-1]]] += np.diff(documents.ids.offsets[firsts])
+
+    def _write_tokens(self, data: memoryview) -> None:
+        file = self._file(BIN)
+        file.write(data)
+        self._token_hasher.update(data)
+        # This starts the disk on the new pages, so that the sync at the end has little left to wait for.
+        if (size := file.tell() - self._flushed) >= _FLUSH_BYTES and hasattr(os, "posix_fadvise"):
+            os.posix_fadvise(file.fileno(), self._flushed, size, os.POSIX_FADV_DONTNEED)
+            self._flushed += size
+
+    def finish(self, pieces: list[Piece], digests: list[str | None], notes: list[str]) -> Shard:
+        """Close the files, wait until they are on disk, and describe them."""
+        self._sources.flush()
+        if IDX in self._files:
+            megatron.finish_index(self._files[IDX], self._dtype)
+        self.close()
+        files = {}
+        for suffix in sorted([*self._files, *[SOURCES] * (IDX in self._files)]):
+            path = self._prefix.with_suffix(suffix)
+            files[suffix] = self._token_hasher.hexdigest() if suffix == BIN else digest_file(path)
+            sync(path)
+        return Shard(
+            name=self._prefix.name,
+            documents=int(self._documents.sum()),
+            tokens=int(self._tokens.sum()),
+            dropped=dict(sorted(self._dropped.items())),
+            repaired=self._repaired,
+            inputs=list(map(Input, pieces, digests, self._documents.tolist(), self._tokens.tolist())),
+            notes=notes,
+            files=files,
+        )

@@ -1,0 +1,41 @@
+"""JSON files that name their format and version, and carry a checksum of their meaning."""
+
+import json
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from tokenloom.errors import InputError
+from tokenloom.storage import digest, write_atomically
+
+Content = TypeVar("Content")
+
+
+def _checksum(fields: dict[str, Any]) -> str:
+    return digest(json.dumps(fields, sort_keys=True).encode())
+
+
+def write(path: Path, content: object, format: str, version: int) -> None:
+    fields = {"format": format, "version": version, **msgspec.to_builtins(content)}
+    # Python's `json`, since it alone can write a file name that is not UTF-8.
+    write_atomically(path, json.dumps(fields | {"checksum": _checksum(fields)}, indent=1).encode() + b"\n")
+
+
+def read(path: Path, kind: type[Content], format: str, version: int) -> Content:
+    remedy = "Restore it from a copy, or make it again."
+    try:
+        fields = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise InputError(str(path), getattr(error, "lineno", None), "the file is not valid JSON", remedy) from None
+    if not isinstance(fields, dict) or fields.get("format") != format:
+        raise InputError(str(path), None, f"this is not a {format} file", "Check the path.")
+    if fields.get("version") != version:
+        cause = f"its format version is {fields.get('version')!r}, and this tokenloom reads version {version}"
+        raise InputError(str(path), None, cause, "Upgrade tokenloom.")
+    if fields.pop("checksum", None) != _checksum(fields):
+        raise InputError(str(path), None, "the file was damaged or edited: its checksum does not match", remedy)
+    try:
+        return msgspec.convert(fields, kind)
+    except msgspec.ValidationError as error:
+        raise InputError(str(path), None, f"the file is damaged ({error})", remedy) from None
