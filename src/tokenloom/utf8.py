@@ -13,7 +13,7 @@ from tokenloom.errors import TokenloomError
 from tokenloom.kernels.loader import Kernel
 from tokenloom.ragged import Array, Ragged
 
-BLOCK_BYTES = 2 << 20
+BLOCK_BYTES = 4 << 20
 _BLOCK_ROWS = 1 << 15
 
 _pack_strings = Kernel("strings.pack_strings", holds_gil=True)

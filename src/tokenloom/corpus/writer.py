@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -16,7 +17,7 @@ from tokenloom.corpus.sources import SourceWriter
 from tokenloom.records.pieces import Piece
 from tokenloom.storage import Hasher, digest_file, sync
 
-_FLUSH_BYTES = 8 << 20
+_SYNC_BYTES = 8 << 20
 
 
 class ShardWriter(contextlib.ExitStack):
@@ -28,7 +29,9 @@ class ShardWriter(contextlib.ExitStack):
         self._files: dict[str, BinaryIO] = {}
         self._sources = SourceWriter(self._prefix.with_suffix(SOURCES), paths, keep)
         self.callback(self._sources.close)
-        self._token_hasher, self._flushed = Hasher(), 0
+        self._token_hasher, self._synced = Hasher(), 0
+        self._disk = self.enter_context(ThreadPoolExecutor(1))
+        self._syncing = self._disk.submit(sync, folder)
         self._documents, self._tokens = np.zeros(len(paths), np.int64), np.zeros(len(paths), np.int64)
         self._dropped: Counter[str] = Counter()
         self._repaired = 0
@@ -60,10 +63,10 @@ class ShardWriter(contextlib.ExitStack):
         file = self._file(BIN)
         file.write(data)
         self._token_hasher.update(data)
-        # This starts the disk on the new pages, so that the sync at the end has little left to wait for.
-        if (size := file.tell() - self._flushed) >= _FLUSH_BYTES and hasattr(os, "posix_fadvise"):
-            os.posix_fadvise(file.fileno(), self._flushed, size, os.POSIX_FADV_DONTNEED)
-            self._flushed += size
+        # The disk works meanwhile, so that the sync at the end has little left to wait for.
+        if file.tell() - self._synced >= _SYNC_BYTES and self._syncing.done():
+            self._syncing.result()
+            self._syncing, self._synced = self._disk.submit(sync, Path(file.name)), file.tell()
 
     def finish(self, pieces: list[Piece], digests: list[str | None], notes: list[str]) -> Shard:
         """Close the files, wait until they are on disk, and describe them."""
@@ -71,6 +74,7 @@ class ShardWriter(contextlib.ExitStack):
         if IDX in self._files:
             megatron.finish_index(self._files[IDX], self._dtype)
         self.close()
+        self._syncing.result()
         files = {}
         for suffix in sorted([*self._files, *[SOURCES] * (IDX in self._files)]):
             path = self._prefix.with_suffix(suffix)

@@ -58,9 +58,9 @@ def _load_padded(builder: Any, kind: Any, buffer: Any, index: Any, vector: Any, 
     return builder.load(builder.bitcast(pointer, vector.as_pointer()), align=1)
 
 
-def _repeat(builder: Any, value: Any) -> Any:
-    first = builder.insert_element(LANES(None), builder.trunc(value, BYTE), INT32(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(INT32, 64)(None))
+def _repeat(builder: Any, value: Any, vector: Any = LANES) -> Any:
+    first = builder.insert_element(vector(None), builder.trunc(value, vector.element), INT32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(INT32, vector.count)(None))
 
 
 @_operation(_Block("Block"))
@@ -124,6 +124,16 @@ def copy_bytes(builder: Any, kinds: Any, target: Any, at: Any, source: Any, star
     into = address(builder, kinds[0], target, at, size)
     cgutils.raw_memcpy(builder, into, address(builder, kinds[2], source, start, size), size, 1)
     return size
+
+
+@_operation(types.int64)
+def store_sums(builder: Any, kinds: Any, buffer: Any, index: Any, eight_bytes: Any, base: Any) -> Any:
+    """Write `base` plus each of eight packed bytes to the int64s from `index` on."""
+    wide = ir.VectorType(INT, 8)
+    steps = builder.zext(builder.bitcast(eight_bytes, ir.VectorType(BYTE, 8)), wide)
+    target = builder.bitcast(address(builder, kinds[0], buffer, index, INT(64)), wide.as_pointer())
+    builder.store(builder.add(steps, _repeat(builder, base, wide)), target, align=1)
+    return index
 
 
 @_operation(types.int64)

@@ -10,7 +10,7 @@ from tokenloom.ragged import Array
 from tokenloom.records.records import ENCODING_REMEDY, Context
 from tokenloom.records.streams import DamagedArchive, Stored, plain_bytes
 
-BLOCK_BYTES = 1 << 20
+BLOCK_BYTES = 2 << 20
 RECORD_LIMIT = 1 << 30
 CR, LF = b"\r\n"
 

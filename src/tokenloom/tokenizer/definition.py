@@ -86,8 +86,8 @@ def _from_name(name: str, lowercase: bool | None) -> Definition:
         saved = _read_json(find("tokenizer_config.json")).get("do_lower_case")
         return _from_vocabulary(name, vocabulary, saved if lowercase is None else lowercase, _read_config(find))
     raise TokenloomError(
-        f"{name} has no tokenizer.json or vocab.txt. To make one, load it with transformers' "
-        "AutoTokenizer and call save_pretrained."
+        f"No tokenizer.json or vocab.txt was found at {name}. Check the name. To make a tokenizer.json, "
+        "load the model's tokenizer with transformers and call save_pretrained."
     )
 
 

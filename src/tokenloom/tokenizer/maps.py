@@ -23,9 +23,10 @@ def build_map(keys: Array, values: Array, value_bits: int = 22) -> Map:
         sides, homeless = np.zeros(len(keys), np.int64), np.arange(len(keys))
         for _ in range(1000):
             slots = homes[sides[homeless], homeless]
-            evicted = np.unique(owners[slots])
+            evicted = owners[slots]
             owners[slots] = homeless
-            homeless = np.concatenate([homeless[owners[slots] != homeless], evicted[evicted >= 0]])
+            won = owners[slots] == homeless
+            homeless = np.concatenate([homeless[~won], evicted[won & (evicted >= 0)]])
             sides[homeless] ^= 1
             if not len(homeless):
                 entries = np.append(keys << value_bits | values, -1)

@@ -12,11 +12,10 @@ from tokenloom.tokenizer.added import active_tokens
 from tokenloom.tokenizer.engine import PROBES
 from tokenloom.tokenizer.reference import Reference
 
-SLICE_BYTES = 1 << 17
-
 # Plain Latin, Greek and Cyrillic letters, and most CJK and Hangul: none turns into a space or joins one.
-_LETTER = rb"[A-Za-z]|\xce[\xb1-\xbf]|\xd0[\x90-\xbf]|[\xcf\xd1][\x80-\x89]|[\xe5-\xe9\xeb\xec][\x80-\xbf]{2}"
-_PLACE = re.compile(rb"(?:%b)(?= (?:%b))" % (_LETTER, _LETTER))
+_LETTERS = rb"[A-Za-z]", rb"\xce[\xb1-\xbf]|\xd0[\x90-\xbf]|[\xcf\xd1][\x80-\x89]", rb"[\xe5-\xe9\xeb\xec].."
+# The space comes first, which lets the search skip ahead to it.
+_PLACE = re.compile(rb" (?:%b)(?=%b)" % (b"|".join(rb"(?<=(?:%b) )" % letter for letter in _LETTERS), b"|".join(_LETTERS)))
 _LOCAL_NORMALIZERS = {
     "NFC",
     "NFD",
@@ -48,15 +47,15 @@ class Slicer:
     def __init__(self, reference: Reference) -> None:
         self._reference = reference
 
-    def slice(self, texts: Ragged) -> tuple[Ragged, Array]:
-        """The slices, and for each text the index of its first, with their count last."""
-        long = np.flatnonzero(texts.lengths > 2 * SLICE_BYTES)
+    def slice(self, texts: Ragged, size: int) -> tuple[Ragged, Array]:
+        """Slices of about `size` bytes, and for each text the index of its first, with their count last."""
+        long = np.flatnonzero(texts.lengths > 2 * size)
         if not len(long) or self._skip is None:
             return texts, np.arange(len(texts.offsets))
         cuts = []
         for at, end in zip(texts.offsets[long].tolist(), texts.offsets[long + 1].tolist(), strict=True):
-            while place := _PLACE.search(texts.values.data, at + SLICE_BYTES, end):
-                cuts.append(at := place.end())
+            while place := _PLACE.search(texts.values.data, at + size, end):
+                cuts.append(at := place.start())
         return _cut(texts, np.array(cuts, np.int64), self._skip)
 
     @cached_property
@@ -70,7 +69,7 @@ class Slicer:
         texts = utf8.from_strings(PROBES)
         whole = reference.encode(texts)[0].to_list()
         places = [
-            start + place.end()
+            start + place.start()
             for start, text in zip(texts.offsets, texts, strict=False)
             for place in _PLACE.finditer(text.data)
         ]

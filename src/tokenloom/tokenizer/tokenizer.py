@@ -15,7 +15,7 @@ from tokenloom.ragged import Array, Ragged
 from tokenloom.threads import available_cores, ordered_map
 from tokenloom.tokenizer.definition import Definition, load_definition
 from tokenloom.tokenizer.engine import ENGINES, Engine, choose_engine
-from tokenloom.tokenizer.reference import Reference
+from tokenloom.tokenizer.reference import BATCH_BYTES, Reference
 from tokenloom.tokenizer.slices import Slicer
 
 _USUAL_ENDS = ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>")
@@ -148,7 +148,7 @@ class Tokenizer:
         def slices() -> Iterable[Ragged]:
             nonlocal total
             for block in utf8.blocks_of(texts):
-                sliced, starts = self._slicer.slice(block)
+                sliced, starts = self._slicer.slice(block, utf8.BLOCK_BYTES // 2)
                 firsts.append(starts[1:] + total)
                 total += len(sliced)
                 yield from sliced.blocks(utf8.BLOCK_BYTES)
@@ -162,10 +162,17 @@ class Tokenizer:
         return Ragged(ids.values, ids.offsets[np.concatenate(firsts)])
 
     def _encode_block(self, texts: Ragged) -> Ragged:
+        if self._choice[0] is self.reference:
+            return self._encode_by_reference(texts)
         ids, doubtful = self._choice[0].encode(texts)
         if doubtful.any():
-            ids = ids.replace(np.flatnonzero(doubtful), self.reference.encode(texts.take(doubtful))[0])
+            ids = ids.replace(np.flatnonzero(doubtful), self._encode_by_reference(texts.take(doubtful)))
         return ids
+
+    def _encode_by_reference(self, texts: Ragged) -> Ragged:
+        slices, firsts = self._slicer.slice(texts, BATCH_BYTES // 8)
+        ids = self.reference.encode(slices)[0]
+        return Ragged(ids.values, ids.offsets[firsts])
 
     def decode(self, ids: Iterable[int] | Array, *, skip_special: bool = False) -> str:
         self.definition.need_strings("decode")

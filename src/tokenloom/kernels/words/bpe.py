@@ -105,7 +105,10 @@ def encode_word(model: BytePairs, scratch: Scratch, text: Array, start: int, end
         if size:
             rank = model.byte_ranks[previous << 8 | byte] if at < end else -1
             scratch.links[2 * size - 2] = NO_MERGE if rank < 0 else rank
-            if rank < 0:
+            if rank < 0 and size == 1:
+                ids[count] = scratch.chars[0]
+                count, size = count + 1, 0
+            elif rank < 0:
                 scratch.chars[size] = (1 << 21) - 2
                 count, size = _merge(model, scratch, size, ids, count), 0
         scratch.chars[size], previous = model.byte_ids[byte], byte

@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from tokenloom.kernels.language import Array, compiled, inlined
 from tokenloom.kernels.strings import pack_strings
 from tokenloom.kernels.tables import AHEAD, DOUBT, NO_ROOM, NOT_PACKED, STRETCH, Added, Scratch, WordCache
-from tokenloom.kernels.vectors import count_bits, low_bits, lowest_bit
+from tokenloom.kernels.vectors import count_bits, low_bits, store_sums
 from tokenloom.kernels.words.added import find_added, match_added
 from tokenloom.kernels.words.cache import LONGEST_CACHED, copy_any, copy_hits, fetch, remember
 
@@ -14,19 +16,17 @@ from tokenloom.kernels.words.cache import LONGEST_CACHED, copy_any, copy_hits, f
 CONTEXT = 4
 # Copies from the cache check nothing, so this much room is kept for the rest of a stretch.
 RESERVE = 8 * (STRETCH + 64) + LONGEST_CACHED + 32
+# For each byte, the places of its set bits.
+PLACES = np.array([sum(at << 8 * nth for nth, at in enumerate(at for at in range(8) if bits >> at & 1)) for bits in range(256)])
 
 
 @inlined
 def _note_edges(edges: Array, count: int, base: int, found: int) -> int:
-    total = count + count_bits(found)
-    # Writing eight whether or not they exist saves a wrongly guessed branch for each block.
-    while True:
-        for step in range(8):
-            edges[count + step] = base + lowest_bit(found)
-            found &= found - 1
-        count += 8
-        if not found:
-            return int(total)
+    """Eight places are written for each byte of the mask, whether or not they exist, so nothing branches."""
+    for shift in range(0, 64, 8):
+        store_sums(edges, count, PLACES[found >> shift & 255], base + shift)
+        count += count_bits(found >> shift & 255)
+    return count
 
 
 def word_loop(find_edges: Callable[..., int], encode_word: Callable[..., int]) -> Callable[..., int]:
