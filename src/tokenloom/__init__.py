@@ -11,7 +11,10 @@ if TYPE_CHECKING:
     from tokenloom.errors import InputError as InputError
     from tokenloom.errors import TokenloomError as TokenloomError
     from tokenloom.ragged import Ragged as Ragged
+    from tokenloom.tokenizer.cudf import write_hash_file as write_hash_file
     from tokenloom.tokenizer.tokenizer import Tokenizer as Tokenizer
+    from tokenloom.windowing import Windows as Windows
+    from tokenloom.windowing import windows as windows
 
 # Names load on first use, so that `tokenloom --help` pays for none of them.
 _HOMES = {
@@ -20,7 +23,10 @@ _HOMES = {
     "Ragged": "ragged",
     "Tokenizer": "tokenizer.tokenizer",
     "TokenloomError": "errors",
+    "Windows": "windowing",
     "build": "corpus.builder",
+    "windows": "windowing",
+    "write_hash_file": "tokenizer.cudf",
 }
 __all__ = list(_HOMES)
 

@@ -24,7 +24,7 @@ def offsets_of(lengths: Array) -> Array:
 def count_within(counts: Array) -> Array:
     """0 to n - 1 for each n of `counts`, joined."""
     offsets = offsets_of(counts)
-    return np.arange(offsets[-1]) - np.repeat(offsets[:-1], counts)
+    return np.arange(int(offsets[-1])) - np.repeat(offsets[:-1], counts)
 
 
 def copy_spans(source: Array, starts: Array, lengths: Array, target: Array, positions: Array) -> None:

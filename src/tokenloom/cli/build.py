@@ -84,11 +84,13 @@ def build(
     from tokenloom.corpus.summary import summarize_build
 
     # The keywords of `builder.build` are these flags.
-    options = {name: value for name, value in context.params.items() if name != "json"}
+    options: dict[str, Any] = {name: value for name, value in context.params.items() if name != "json"}
+    options["inputs"] = list(map(_as_path, inputs))
     with progress_bar("Building") as progress:
-        corpus = builder.build(**options | {"inputs": list(map(_as_path, inputs)), "progress": progress})
+        corpus = builder.build(**options, progress=progress)
     assert corpus.manifest
-    report = summarize_build(corpus, corpus.manifest) | {"seconds": round(time.perf_counter() - started, 2)}
+    report = summarize_build(corpus, corpus.manifest)
+    report["seconds"] = round(time.perf_counter() - started, 2)
     if json:
         print_json(report)
         return

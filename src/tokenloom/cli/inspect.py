@@ -104,7 +104,6 @@ def verify(corpus: CorpusArgument, tokenizer: TokenizerOption = None, json: Json
             + "."
         )
     else:
-        say(
-            f"{opened.path} is sound: {len(opened):,} documents, {opened.token_count:,} tokens. Checked: {', '.join(checked)}."
-        )
+        size = f"{len(opened):,} documents, {opened.token_count:,} tokens"
+        say(f"{opened.path} is sound: {size}. Checked: {', '.join(checked)}.")
     raise typer.Exit(bool(faults))

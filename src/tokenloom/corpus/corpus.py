@@ -150,4 +150,5 @@ def _why_not(path: Path) -> str:
         return f"{path} is an unfinished build. Run its `tokenloom build` command again to finish it."
     pairs = sorted(path.glob("*.idx")) if path.is_dir() else []
     hint = f" For the pair in it, give {pairs[0].with_suffix('')}." if pairs else ""
-    return f"There is no corpus at {path}. Give a folder made by `tokenloom build`, or the prefix of a .bin/.idx pair.{hint}"
+    remedy = "Give a folder made by `tokenloom build`, or the prefix of a .bin/.idx pair."
+    return f"There is no corpus at {path}. {remedy}{hint}"

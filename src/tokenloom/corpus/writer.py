@@ -1,7 +1,6 @@
 """Write one shard's files."""
 
 import contextlib
-import os
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path

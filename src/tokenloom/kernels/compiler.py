@@ -11,7 +11,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from tokenloom.kernels.language import OPTIONS, Buffer
+from tokenloom.kernels.language import INT, OPTIONS, Buffer
 from tokenloom.kernels.loader import Shape
 
 
@@ -50,6 +50,8 @@ def _rebuild(context: Any, builder: Any, kind: Any, words: Iterator[Any]) -> Any
     if isinstance(kind, types.BaseTuple):
         return context.make_tuple(builder, kind, [_rebuild(context, builder, part, words) for part in kind])
     if isinstance(kind, Buffer):
-        pointer = builder.inttoptr(next(words), cgutils.voidptr_t)
+        # In NumPy's ABI, the pointer to an array's data comes right after the object's header.
+        field = builder.add(next(words), INT(object.__basicsize__))
+        pointer = builder.load(builder.inttoptr(field, cgutils.voidptr_t.as_pointer()))
         return cgutils.pack_struct(builder, [pointer, next(words)])
     return next(words)

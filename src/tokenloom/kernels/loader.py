@@ -8,6 +8,7 @@ import ctypes
 import functools
 import os
 import threading
+from array import array
 from collections.abc import Callable
 from typing import Any
 
@@ -32,37 +33,47 @@ class Kernel:
     def __init__(self, name: str, *, holds_gil: bool = False) -> None:
         self._name = name
         prototype = ctypes.PYFUNCTYPE if holds_gil else ctypes.CFUNCTYPE
-        self._prototype = prototype(ctypes.c_int64, ctypes.c_void_p)
+        self._prototype = prototype(ctypes.c_int64, ctypes.c_char_p)
         self._linked: dict[Shape, tuple[Callable[..., int], object]] = {}
 
     def __call__(self, *arguments: object) -> int:
-        return self.bind(*arguments)()
+        function, words = self._prepare(arguments)
+        return function(words)
 
     def bind(self, *arguments: object) -> Callable[[], int]:
         """Lay out the arguments once, for a kernel that is called many times on the same arrays."""
+        function, words = self._prepare(arguments)
+        call = functools.partial(function, words)
+        call.__dict__["keep_alive"] = arguments
+        return call
+
+    def _prepare(self, arguments: tuple[object, ...]) -> tuple[Callable[[bytes], int], bytes]:
         words: list[int] = []
         shape = _flatten(arguments, words)
-        if shape not in self._linked:
+        linked = self._linked.get(shape)
+        if linked is None:
             with _linking:
                 if shape not in self._linked:
                     library = _link(self._name, shape)
                     self._linked[shape] = self._prototype(library["entry"]), library
-        block = (ctypes.c_int64 * len(words))(*words)
-        call = functools.partial(self._linked[shape][0], ctypes.addressof(block))
-        call.__dict__["keep_alive"] = block, arguments
-        return call
+                linked = self._linked[shape]
+        return linked[0], array("q", words).tobytes()
 
 
-def _flatten(value: Any, words: list[int]) -> Shape:
-    if isinstance(value, np.ndarray):
-        if not value.flags.c_contiguous:
-            raise TypeError("A kernel takes contiguous arrays.")
-        words += value.ctypes.data, value.size
-        return value.dtype
-    if isinstance(value, tuple):
-        return (type(value), *[_flatten(member, words) for member in value])
-    words.append(int(value))
-    return "int"
+def _flatten(members: tuple[Any, ...], words: list[int]) -> Shape:
+    shape: list[Shape] = [type(members)]
+    for member in members:
+        if isinstance(member, np.ndarray):
+            if not member.flags.c_contiguous:
+                raise TypeError("A kernel takes contiguous arrays.")
+            words += id(member), member.size  # asking for the data's address would take a microsecond
+            shape.append(member.dtype)
+        elif isinstance(member, tuple):
+            shape.append(_flatten(member, words))
+        else:
+            words.append(int(member))
+            shape.append("int")
+    return tuple(shape)
 
 
 def _link(name: str, shape: Shape) -> Any:

@@ -124,3 +124,31 @@ class WordCache(NamedTuple):
     spill: Table  # its first item counts the items in use
     edges: Table  # where each word of the stretch starts: in the text, and once it is done, in the ids
     keys: Table  # a ring of key, key, bucket and a spare item, for the words being fetched
+
+
+# A span is eight int64s. The places of the first two are in a batch; the last two count from its start.
+ROW, COLUMN, CORPUS, DOCUMENT, START, LENGTH, OWNED_START, OWNED_STOP = range(SPAN_ITEMS := 8)
+NO_LOSS = -100
+
+
+class Form(NamedTuple):
+    """How spans become rows."""
+
+    width: int
+    pad: int
+    joined: int  # a span's first token is the target of the token before it, and positions run on
+    reaches: int  # a span's last token has a target if its document goes on
+    prefix: Table  # ids to put before and after each row's one span
+    suffix: Table
+
+
+class Store(NamedTuple):
+    """Consecutive documents of one corpus."""
+
+    tokens: Table
+    mask: Table  # empty if every token is learned
+    pointers: Table
+    pointer_unit: int  # how many steps of a pointer make one token
+    lengths: Table
+    corpus: int
+    first: int

@@ -31,7 +31,8 @@ def read_csv(context: Context, window: Window, usual_delimiter: str) -> Iterator
             return "a cell goes on after its closing quote", _QUOTE_REMEDY
         return (
             f"the row does not have {len(table.names)} cell(s) divided by {table.delimiter!r}",
-            "Quote any cell that holds the delimiter or a line break, name another --delimiter, or pass --on-error skip.",
+            "Quote any cell that holds the delimiter or a line break, name another --delimiter, "
+            "or pass --on-error skip.",
         )
 
     while True:
@@ -65,6 +66,9 @@ def _extract(data: Array, table: Table, quotes: bool, column: int, room: int) ->
     out, outcomes = np.empty(len(data) + 64, np.uint8), np.empty(room, np.uint8)
     offsets, starts = np.zeros(room + 1, np.int64), np.zeros(room + 1, np.int64)
     rows = _extract_column(data, ord(table.delimiter), quotes, len(table.names), column, out, offsets, starts, outcomes)
+    for row in np.flatnonzero(outcomes[:rows] == tables.RAGGED):
+        if data[starts[row] : starts[row + 1]].tobytes().isspace():
+            outcomes[row] = tables.BLANK
     if column < 0:
         outcomes[outcomes == tables.FOUND] = tables.MISSING
     return Ragged(out[: offsets[rows]], offsets[: rows + 1]), outcomes[:rows], starts[: rows + 1]

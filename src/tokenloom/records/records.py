@@ -147,7 +147,8 @@ def assemble(context: Context, places: Array, found: Iterable[tuple[Ragged, Arra
         for row in np.flatnonzero((outcomes >= tables.MISSING) & usable).tolist():
             outcome = int(outcomes[row])
             why = not_utf8(bytes(texts[row])) if outcome == NOT_UTF8 else None
-            problems.append(Problem(*places[row].tolist(), _REASONS[outcome], *why or explain(row, wanted, outcome)))
+            file, line, item = places[row].tolist()
+            problems.append(Problem(file, line, item, _REASONS[outcome], *why or explain(row, wanted, outcome)))
         usable &= (outcomes < tables.MISSING) & (outcomes != tables.BLANK)
         repaired |= outcomes == tables.REPAIRED
         columns.append(Column(texts, outcomes == tables.ABSENT))

@@ -40,7 +40,9 @@ class Window:
             self.data[len(self.data) - self.added_break :] = CR
 
     def error(self, cause: str, remedy: str, at: int = 0) -> InputError:
-        return InputError(self._context.path, self.line + count_lines(self.data[:at]), cause, remedy)
+        line = self.line + count_lines(self.data[: max(at, 0)])
+        # The break that ends the stream opens no line.
+        return InputError(self._context.path, line - (self.done and not len(self.data) and line > 1), cause, remedy)
 
     def extend(self) -> None:
         """Read on. The amount doubles while a record stays unfinished, so the time for it is linear."""

@@ -88,7 +88,9 @@ def parse(name: str, text: str) -> HashVocabulary:
     inner = coefficients[home]
     found = offsets[home].astype(np.int64) + _place(keys, inner >> 16, inner >> 9 & 127, np.maximum(inner & 255, 1))
     repeated = np.bincount(ids := (entries[places] & 0xFFFF).astype(np.int64))[ids] > 1
-    if len(astray := places[(found != places) | repeated]):
+    # Files with empty slots come from an older script, whose placing cuDF itself got wrong.
+    misplaced = (found != places) & (len(places) == size)
+    if len(astray := places[misplaced | repeated]):
         raise InputError(name, bins + 5 + int(astray[0]), "the hash file is damaged: this entry is misplaced", remedy)
     return HashVocabulary(entries[places], tuple(trailer.tolist()))
 

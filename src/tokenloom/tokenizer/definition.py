@@ -29,10 +29,13 @@ class Definition:
     pipeline: bytes  # the contents of tokenizer.json
     config: dict[str, Any] = field(default_factory=dict)  # named tokens and the chat template
     hashes: cudf.HashVocabulary | None = None  # the real vocabulary, where `pipeline` holds only the specials
+    exact_scores: bool = False  # `pipeline` came from a live object, whose Unigram scores must return bit for bit
 
     @property
     def digest(self) -> str:
-        return digest(self.pipeline + (self.hashes.entries.tobytes() if self.hashes else b""))
+        return digest(
+            self.pipeline + b"!" * self.exact_scores + (self.hashes.entries.tobytes() if self.hashes else b"")
+        )
 
     def need_strings(self, purpose: str) -> None:
         if self.hashes:
@@ -64,7 +67,7 @@ def load_definition(source: object, lowercase: bool | None) -> Definition:
         raise TokenloomError(f"A {type(source).__name__} is not a tokenizer that tokenloom knows. Give {_KINDS}.")
     config = {key: getattr(source, key, None) for key in (*NAMED_TOKENS, "chat_template")}
     name = getattr(source, "name_or_path", "") or type(source).__name__
-    return Definition(name, backend.to_str().encode(), _tidy(config))
+    return Definition(name, backend.to_str().encode(), _tidy(config), exact_scores=True)
 
 
 def _from_name(name: str, lowercase: bool | None) -> Definition:
@@ -126,7 +129,8 @@ def _from_vocabulary(name: str, path: Path, lowercase: bool | None, config: dict
             "uncased model, or lowercase=False (--no-lowercase)."
         )
     hashes = cudf.parse(name, text) if cudf.looks_like_hash_file(text) else None
-    vocabulary = hashes.specials(BERT_SPECIALS) if hashes else cudf.parse_vocabulary(text)
+    specials = (*BERT_SPECIALS, "[BOS]", "[EOS]") if hashes else BERT_SPECIALS
+    vocabulary = hashes.specials(specials) if hashes else cudf.parse_vocabulary(text)
     unknown = config.get("unk_token", "[UNK]")
     if unknown not in vocabulary:
         raise TokenloomError(f"{name} has no {unknown} line, so it is not a WordPiece vocabulary. Give {_KINDS}.")
@@ -134,7 +138,7 @@ def _from_vocabulary(name: str, path: Path, lowercase: bool | None, config: dict
     bert.normalizer = tokenizers.normalizers.BertNormalizer(lowercase=lowercase)
     bert.pre_tokenizer = tokenizers.pre_tokenizers.BertPreTokenizer()
     bert.decoder = tokenizers.decoders.WordPiece()
-    bert.add_special_tokens([token for token in BERT_SPECIALS if token in vocabulary])
+    bert.add_special_tokens([token for token in specials if token in vocabulary])
     if "[CLS]" in vocabulary and "[SEP]" in vocabulary:
         ends = [(token, vocabulary[token]) for token in ("[SEP]", "[CLS]")]
         bert.post_processor = tokenizers.processors.BertProcessing(*ends)

@@ -49,7 +49,7 @@ ENGINES = ("auto", "words", "gigatoken", Reference.name)
 
 def choose_engine(reference: Reference, wanted: str) -> tuple[Engine, list[str]]:
     """The fastest engine that passes the probes, and why faster ones were passed over."""
-    reasons = []
+    reasons: list[str] = []
     for name, make in _fast_engines():
         if wanted not in ("auto", name):
             continue

@@ -24,7 +24,9 @@ def find_file(repository: str, name: str) -> Path | None:
     if not path.is_file() and not (folder / ".no_exist" / revision / name).exists():
         # Mirrors give the client no way to remember that a file is absent, so that is remembered here.
         with contextlib.suppress(_Offline):
-            if cached("hub", (repository, revision, name), lambda: b"there" * bool(_download(repository, name, revision))):
+            if cached(
+                "hub", (repository, revision, name), lambda: b"there" * bool(_download(repository, name, revision))
+            ):
                 return _download(repository, name, revision)
     return path if path.is_file() else None
 
@@ -36,7 +38,11 @@ def _download(repository: str, name: str, revision: str | None) -> Path | None:
         return Path(hf_hub_download(repository, name, revision=revision))
     except (OSError, errors.HFValidationError) as error:
         response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
-        if response is not None and response.status_code == 404 and not isinstance(error, errors.RepositoryNotFoundError):
+        if (
+            response is not None
+            and response.status_code == 404
+            and not isinstance(error, errors.RepositoryNotFoundError)
+        ):
             return None
         if revision and name != "tokenizer.json" and constants.HF_HUB_OFFLINE:
             raise _Offline from None

@@ -54,6 +54,8 @@ class Reference:
                 f"{self.definition.name} is not a valid tokenizer.json ({error}). "
                 "Give the file that save_pretrained writes, or its folder."
             ) from None
+        if self.definition.exact_scores and isinstance(library.model, tokenizers.models.Unigram):
+            library.model = _model_from(json.loads(self.definition.pipeline)["model"])
         library.no_truncation()
         library.no_padding()
         library.encode_special_tokens = not self.parse_special
@@ -94,7 +96,7 @@ class Reference:
     @cached_property
     def _without_controls(self) -> Any:
         library = self._load()
-        library.model = tokenizers.Tokenizer.from_str(json.dumps({"model": self.model()})).model
+        library.model = _model_from(self.model())
         return library
 
     def encodings(self, strings: list[str], *, offsets: bool = False) -> list[Any]:
@@ -123,6 +125,13 @@ class Reference:
             for block in texts.blocks(BATCH_BYTES)
         ]
         return Ragged.concat(parts or [Ragged.from_lists([], self.dtype)]), np.zeros(len(texts), bool)
+
+
+def _model_from(model: dict[str, Any]) -> Any:
+    if model["type"] != "Unigram":
+        return tokenizers.Tokenizer.from_str(json.dumps({"model": model})).model
+    # The library's JSON parser can miss a score's last bit, and that bit decides ties.
+    return tokenizers.models.Unigram(list(map(tuple, model["vocab"])), model["unk_id"], model["byte_fallback"])
 
 
 def _steps(component: Any, key: str) -> list[dict[str, Any]]:

@@ -15,7 +15,9 @@ from tokenloom.tokenizer.reference import Reference
 # Plain Latin, Greek and Cyrillic letters, and most CJK and Hangul: none turns into a space or joins one.
 _LETTERS = rb"[A-Za-z]", rb"\xce[\xb1-\xbf]|\xd0[\x90-\xbf]|[\xcf\xd1][\x80-\x89]", rb"[\xe5-\xe9\xeb\xec].."
 # The space comes first, which lets the search skip ahead to it.
-_PLACE = re.compile(rb" (?:%b)(?=%b)" % (b"|".join(rb"(?<=(?:%b) )" % letter for letter in _LETTERS), b"|".join(_LETTERS)))
+_PLACE = re.compile(
+    rb" (?:%b)(?=%b)" % (b"|".join(rb"(?<=(?:%b) )" % letter for letter in _LETTERS), b"|".join(_LETTERS))
+)
 _LOCAL_NORMALIZERS = {
     "NFC",
     "NFD",

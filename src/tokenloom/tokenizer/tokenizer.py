@@ -55,7 +55,7 @@ class Tokenizer:
         """`source` itself if it is a tokenizer and no option is set, so that its warm caches are kept."""
         given = {name: value for name, value in options.items() if value is not None}
         if isinstance(source, cls):
-            own = {"parse_special": source.parse_special, "engine": source._wanted_engine}
+            own: dict[str, Any] = {"parse_special": source.parse_special, "engine": source._wanted_engine}
             return source if given.items() <= own.items() else cls(source, **own | given)
         return cls(source, **given)
 

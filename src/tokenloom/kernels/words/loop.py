@@ -17,7 +17,9 @@ CONTEXT = 4
 # Copies from the cache check nothing, so this much room is kept for the rest of a stretch.
 RESERVE = 8 * (STRETCH + 64) + LONGEST_CACHED + 32
 # For each byte, the places of its set bits.
-PLACES = np.array([sum(at << 8 * nth for nth, at in enumerate(at for at in range(8) if bits >> at & 1)) for bits in range(256)])
+PLACES = np.array(
+    [sum(at << 8 * nth for nth, at in enumerate(at for at in range(8) if bits >> at & 1)) for bits in range(256)]
+)
 
 
 @inlined

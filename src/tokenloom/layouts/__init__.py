@@ -1,0 +1,1 @@
+"""From document lengths to spans, and from spans to arrays. Only `gather` touches tokens."""

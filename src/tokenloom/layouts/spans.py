@@ -1,0 +1,30 @@
+"""A span: a stretch of one document, and where it lies in a batch."""
+
+import numpy as np
+
+from tokenloom.kernels import tables
+from tokenloom.ragged import Array
+
+# Of a span's tokens, those from `owned_start` up to `owned_stop` belong to this row and no other.
+FIELDS = ("row", "column", "corpus", "document", "start", "length", "owned_start", "owned_stop")
+SPAN = np.dtype([(name, np.int64) for name in FIELDS])
+
+
+def empty_spans(count: int) -> Array:
+    """Inside the package, spans are the rows of an int64 table, with the columns that `tables` names."""
+    return np.empty((count, tables.SPAN_ITEMS), np.int64)
+
+
+def make_spans(rows: Array, documents: Array, starts: Array | int, lengths: Array) -> Array:
+    """Spans laid side by side within each row. `rows` must not fall."""
+    spans = empty_spans(len(rows))
+    before = np.cumsum(lengths) - lengths
+    columns = rows, before - before[rows.searchsorted(rows)], 0, documents, starts, lengths, 0, lengths
+    for index, column in enumerate(columns):
+        spans[:, index] = column
+    return spans
+
+
+def named(spans: Array) -> "np.recarray[tuple[int], np.dtype[np.record]]":
+    """The form that users see: `spans.document`, `spans[0].start`."""
+    return spans.view(SPAN).reshape(-1).view(np.recarray)

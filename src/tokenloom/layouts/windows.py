@@ -1,0 +1,49 @@
+"""Rows that each hold one window of one document."""
+
+import numpy as np
+
+from tokenloom.errors import TokenloomError, check_at_least
+from tokenloom.kernels.loader import Kernel
+from tokenloom.layouts.spans import empty_spans
+from tokenloom.ragged import Array
+
+_count_windows = Kernel("windows.count_windows")
+_window_spans = Kernel("windows.window_spans")
+
+
+def window_size(length: int, overlap: int, specials: int) -> int:
+    """How many of a text's tokens fit in a row beside its special tokens."""
+    check_at_least("length", length, specials + 1)
+    check_at_least("overlap", overlap, 0)
+    if overlap >= length - specials:
+        raise TokenloomError(
+            f"The overlap is {overlap}, and a window of length {length} holds {length - specials} tokens of text. "
+            "Make the overlap smaller than that."
+        )
+    return length - specials
+
+
+class WindowLayout:
+    """Windows start `size - overlap` apart, and the last is not moved back to fill it. No document goes without.
+
+    `trim` counts the tokens to leave out at each document's start and end. A span starts at `column`.
+    """
+
+    def __init__(
+        self,
+        lengths: Array,
+        size: int,
+        overlap: int = 0,
+        *,
+        truncate: bool = False,
+        trim: tuple[int, int] = (0, 0),
+        column: int = 0,
+    ) -> None:
+        self._lengths, self._shape = lengths, (*trim, size, size - overlap, column)
+        self.firsts = np.empty(len(lengths) + 1, np.int64)
+        self.rows = _count_windows(lengths, sum(trim), size, size - overlap, truncate, self.firsts)
+
+    def spans(self, rows: Array) -> Array:
+        spans = empty_spans(len(rows))
+        _window_spans(self._lengths, self.firsts, *self._shape, rows, spans)
+        return spans
