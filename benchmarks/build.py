@@ -18,7 +18,7 @@ def prepare(data: str) -> float:
     import pyarrow.parquet as pq
 
     halves = [
-        [line for name in CORPORA for line in Path(data, f"{name}.jsonl").open("rb").readlines()[half::2]]
+        [line for name in CORPORA for line in Path(data, f"{name}.jsonl").read_bytes().splitlines(True)[half::2]]
         for half in (0, 1)
     ]
     for form in FORMS:

@@ -68,16 +68,15 @@ def test_the_word_engine_compiles_for_arm():
 
     from tokenloom.kernels import compiler
 
-    engine = tokenizer_of(BERT)._choice[0]
-    worker = engine._hire()
-    shape = loader._flatten(worker.encode_few.keep_alive, [])
+    words = []
+    shape = loader._flatten(tokenizer_of(BERT)._choice[0].list_encoder().__module__[-1][-1], words)
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     try:
         machine = loader.target_machine("aarch64-unknown-linux-gnu")
     except RuntimeError:
         pytest.skip("this llvmlite has no Arm back end")
-    code = compiler.compile_object("words.wordpiece.encode", shape, machine)
+    code = compiler.compile_object("words.wordpiece.encode", shape, len(words), machine)
     assert (code[:4], code[18]) == (b"\x7fELF", 183)  # EM_AARCH64
 
 

@@ -59,7 +59,7 @@ def test_each_token_has_exactly_one_owner(counts, size, overlap, special_tokens)
     texts = [" ".join(map(str, range(count))) for count in counts]
     cut = tl.windows(texts, bert, size + 2 * special_tokens, overlap % size, special_tokens=special_tokens)
     assert cut.input_ids[cut.owned_mask].tolist() == bert.encode(texts).values.tolist()
-    assert cut.token_counts.tolist() == counts
+    assert cut.tokens.lengths.tolist() == counts
 
 
 @pytest.mark.bounds

@@ -12,6 +12,8 @@ from tokenloom.kernels.loader import Kernel
 
 Array: TypeAlias = NDArray[Any]
 
+_REMAPPED_BYTES = 64 << 20
+
 _copy_spans = Kernel("spans.copy_spans")
 
 
@@ -24,7 +26,7 @@ def offsets_of(lengths: Array) -> Array:
 def count_within(counts: Array) -> Array:
     """0 to n - 1 for each n of `counts`, joined."""
     offsets = offsets_of(counts)
-    return np.arange(int(offsets[-1])) - np.repeat(offsets[:-1], counts)
+    return np.asarray(np.arange(offsets[-1]) - np.repeat(offsets[:-1], counts))
 
 
 def copy_spans(source: Array, starts: Array, lengths: Array, target: Array, positions: Array) -> None:
@@ -36,6 +38,16 @@ def copy_spans(source: Array, starts: Array, lengths: Array, target: Array, posi
             f"A span of {lengths[span]:,} items at {starts[span]:,} lies outside its {len(source):,} items. "
             "If they come from a corpus, it is damaged: run `tokenloom verify` on it."
         )
+
+
+def _grown(values: Array, used: int, needed: int) -> Array:
+    """Room for `needed` items or more. Pages that are never touched cost nothing, so small arrays leap."""
+    if values.nbytes >= _REMAPPED_BYTES:
+        values.resize(needed, refcheck=False)  # the system moves pages, not bytes
+        return values
+    larger = np.empty(max(needed, min(16 * needed, _REMAPPED_BYTES)), values.dtype)
+    larger[:used] = values[:used]
+    return larger
 
 
 class Ragged:
@@ -65,11 +77,20 @@ class Ragged:
     @classmethod
     def concat(cls, parts: Iterable["Ragged"]) -> "Ragged":
         """The rows of one or more parts, in order."""
-        parts = list(parts)
-        if len(parts) == 1:
-            return parts[0]
-        lengths = np.concatenate([part.lengths for part in parts])
-        return cls(np.concatenate([part.values for part in parts]), offsets_of(lengths))
+        parts = iter(parts)
+        first = next(parts)
+        if (second := next(parts, None)) is None:
+            return first
+        # Each part is let go as soon as it is copied, since touching fresh memory costs more than the copy.
+        values, ends, size = np.empty(0, first.values.dtype), [first.offsets[:1]], 0
+        for part in chain((first, second), parts):
+            if size + len(part.values) > len(values):
+                values = _grown(values, size, size + len(part.values))
+            values[size : size + len(part.values)] = part.values
+            ends.append(part.offsets[1:] + size)
+            size += len(part.values)
+        values.resize(size, refcheck=False)
+        return cls(values, np.concatenate(ends))
 
     @property
     def lengths(self) -> Array:

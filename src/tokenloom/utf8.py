@@ -16,7 +16,7 @@ from tokenloom.ragged import Array, Ragged
 BLOCK_BYTES = 4 << 20
 _BLOCK_ROWS = 1 << 15
 
-_pack_strings = Kernel("strings.pack_strings", holds_gil=True)
+_pack_strings = Kernel("objects.pack_strings", holds_gil=True)
 
 
 def from_bytes(data: bytes) -> Ragged:

@@ -1,6 +1,6 @@
 """Texts straight to padded token windows, for an encoder."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,40 +8,80 @@ import numpy as np
 from tokenloom import utf8
 from tokenloom.errors import import_extra
 from tokenloom.kernels import tables
-from tokenloom.layouts.gather import form_of, gather, number, stores_of
+from tokenloom.kernels.loader import Kernel
+from tokenloom.layouts.gather import NO_IDS, form_of, gather, number, stores_of
+from tokenloom.layouts.spans import empty_spans
 from tokenloom.layouts.windows import WindowLayout, window_size
 from tokenloom.ragged import Array, Ragged
 from tokenloom.tokenizer.offsets import character_offsets
 from tokenloom.tokenizer.tokenizer import Tokenizer
 
+_FEW_TEXTS = 256
+_INT32 = np.dtype(np.int32)
 
-@dataclass
+_whole_texts = Kernel("windows.whole_texts")
+
+
+class _Cutter:
+    """One choice of options, checked and laid out once."""
+
+    def __init__(
+        self, tokenizer: Tokenizer, length: int, overlap: int, truncate: bool, special_tokens: bool, pad_id: int | None
+    ) -> None:
+        frame: tuple[list[int], list[int]] = tokenizer.frame if special_tokens else ([], [])
+        self._size = window_size(length, overlap, len(frame[0]) + len(frame[1]))
+        self._overlap, self._truncate = overlap, truncate
+        self.form = form_of(length, tokenizer.pad_id if pad_id is None else pad_id, frame=frame)
+        examples = np.empty(0, tokenizer.dtype), NO_IDS, np.empty(0, _INT32)
+        self.whole_texts = _whole_texts.builtin(self.form, empty_spans(1), NO_IDS, *examples, later=3)
+
+    def spans(self, ids: Ragged) -> Array:
+        column = len(self.form.prefix)
+        layout = WindowLayout(ids.lengths, self._size, self._overlap, truncate=self._truncate, column=column)
+        return layout.spans(np.arange(layout.rows))
+
+
+def _lay_out(values: Ragged, spans: Array, form: tables.Form) -> Array:
+    return gather(spans, len(spans), form, stores_of(values), _INT32, targets=False)[0]
+
+
 class Windows:
     """A row for each window, in order of record. A record with no text still has one."""
 
-    input_ids: Array  # int32 (rows, length)
-    attention_mask: Array  # int32 (rows, length)
-    offsets: Array | None  # int32 (rows, length, 2): each token's characters in its text; 0, 0 elsewhere
-    token_counts: Array  # each record's tokens, before any truncation
-    _spans: Array
+    __slots__ = ("_cutter", "_rows", "offsets", "tokens")
+
+    def __init__(self, rows: Sequence[Array] | Array, tokens: Ragged, cutter: _Cutter, offsets: Array | None) -> None:
+        self._rows, self._cutter = rows, cutter
+        self.tokens = tokens  # each record's ids, before any truncation
+        self.offsets = offsets  # int32 (rows, length, 2): each token's characters in its text; 0, 0 elsewhere
 
     def __len__(self) -> int:
-        return len(self.input_ids)
+        return len(self._rows[0])
+
+    @property
+    def input_ids(self) -> Array:
+        """int32 (rows, length)."""
+        return self._rows[0]
+
+    @property
+    def attention_mask(self) -> Array:
+        """int32 (rows, length)."""
+        return self._rows[1]
 
     @property
     def record(self) -> Array:
         """The index of each row's text."""
-        return self._spans[:, tables.DOCUMENT].copy()
+        return self._cutter.spans(self.tokens)[:, tables.DOCUMENT].copy()
 
     @property
     def start(self) -> Array:
         """How many of its record's tokens come before each row's."""
-        return self._spans[:, tables.START].copy()
+        return self._cutter.spans(self.tokens)[:, tables.START].copy()
 
     @property
     def owned(self) -> Array:
         """(rows, 2): the first column that each row owns, and the one after its last. Each token has one owner."""
-        return self._spans[:, [tables.OWNED_START, tables.OWNED_STOP]] + self._spans[:, [tables.COLUMN]]
+        return self._cutter.spans(self.tokens)[:, tables.OWNED_START :] + len(self._cutter.form.prefix)
 
     @property
     def owned_mask(self) -> Array:
@@ -73,22 +113,21 @@ def windows(
     """
     if not isinstance(tokenizer, Tokenizer):
         tokenizer = Tokenizer(tokenizer)
-    frame: tuple[list[int], list[int]] = tokenizer.frame if special_tokens else ([], [])
-    size = window_size(length, overlap, len(frame[0]) + len(frame[1]))
+    options = length, overlap, truncate, special_tokens, pad_id
+    cutter = tokenizer.derived.get(options) or tokenizer.derived.setdefault(options, _Cutter(tokenizer, *options))
     if offsets:
         texts = Ragged.concat([utf8.from_strings([]), *utf8.blocks_of(texts)])
     ids = tokenizer.encode(texts)
-    counts = ids.lengths
-    layout = WindowLayout(counts, size, overlap, truncate=truncate, column=len(frame[0]))
-    spans = layout.spans(np.arange(layout.rows))
 
-    def lay_out(values: Ragged, form: tables.Form) -> Array:
-        return gather(spans, layout.rows, form, stores_of(values, counts), np.int32, targets=False)[0]
+    # A few short texts, as a server gets them, take one native call where the steps below take five.
+    if not offsets and (count := len(ids.offsets) - 1) <= _FEW_TEXTS:
+        rows = np.empty((2, count, length), _INT32)
+        if cutter.whole_texts(ids.values, ids.offsets, rows):
+            return Windows(rows, ids, cutter, None)
 
-    form = form_of(length, tokenizer.pad_id if pad_id is None else pad_id, frame=frame)
-    places = None
+    spans, form, places = cutter.spans(ids), cutter.form, None
     if offsets:
         blank = form._replace(pad=0, prefix=0 * form.prefix, suffix=0 * form.suffix)
-        places = np.stack([lay_out(side, blank) for side in character_offsets(tokenizer, texts)], axis=-1)
+        places = np.stack([_lay_out(side, spans, blank) for side in character_offsets(tokenizer, texts)], axis=-1)
     # A row's one document is segment 1, so the segments are the mask.
-    return Windows(lay_out(ids, form), number(spans, layout.rows, form, np.int32), places, counts, spans)
+    return Windows((_lay_out(ids, spans, form), number(spans, len(spans), form, _INT32)), ids, cutter, places)

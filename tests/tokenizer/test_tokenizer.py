@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -172,3 +173,13 @@ def test_ties_fall_as_in_the_object_that_was_given():
     hugging = AutoTokenizer.from_pretrained(T5)
     texts = [f"{word}{char * count}" for word in ("", "a", "the", "x1") for char in "-.0=*_" for count in range(2, 40)]
     assert tl.Tokenizer(hugging).encode(texts).to_list() == hugging(texts, add_special_tokens=False).input_ids
+
+
+def test_small_calls_leak_nothing(gpt2):
+    watched = None, gpt2.dtype, tl.Ragged, np.empty, (texts := ["a b " * 200, None]), texts[0]
+    gpt2.encode(texts)
+    before, blocks = list(map(sys.getrefcount, watched)), sys.getallocatedblocks()
+    for _ in range(5000):
+        gpt2.encode(texts), gpt2._encode_list([7])
+    assert list(map(sys.getrefcount, watched)) == pytest.approx(before, abs=100)
+    assert sys.getallocatedblocks() - blocks < 500

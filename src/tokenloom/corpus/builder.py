@@ -17,7 +17,7 @@ from tokenloom.corpus.dropped import read_dropped
 from tokenloom.corpus.feed import Feed
 from tokenloom.corpus.folder import Folder, Job, is_ours
 from tokenloom.corpus.manifest import Counts, Manifest, Settings, Shard, TokenizerCopy
-from tokenloom.corpus.plan import Surveyor, group_pieces, reusable_shards, shard_name
+from tokenloom.corpus.plan import group_pieces, reusable_shards, shard_name
 from tokenloom.corpus.shards import ShardMaker
 from tokenloom.errors import TokenloomError, check_at_least, check_choice
 from tokenloom.records.inputs import FORMATS
@@ -107,11 +107,11 @@ def build(
 
 def _fill(maker: ShardMaker, tokenizer: Tokenizer, overwrite: bool) -> None:
     """Make whatever the folder still lacks."""
-    folder, feed, surveyor = maker.folder, maker.feed, Surveyor()
+    folder, feed = maker.folder, maker.feed
     job = Job(maker.settings, list(dict.fromkeys(piece.path for piece in feed.pieces)))
     planned = None if feed.size is None else group_pieces(feed.pieces, maker.settings.shard_size)
     finished, whole = reusable_shards(
-        folder, job, planned, surveyor, skip=maker.skip, overwrite=overwrite, workers=maker.workers
+        folder, job, planned, feed.surveyor, skip=maker.skip, overwrite=overwrite, workers=maker.workers
     )
     files = tokenizer.definition.files()
     if finished and _has_tokenizer(folder.path, files):
@@ -125,7 +125,7 @@ def _fill(maker: ShardMaker, tokenizer: Tokenizer, overwrite: bool) -> None:
     for number, pieces in enumerate(planned or ()):
         if (name := shard_name(number)) in whole:
             maker.advance(sum(piece.size for piece in pieces))
-        shards.append(whole.get(name) or maker.from_files(name, pieces, surveyor))
+        shards.append(whole.get(name) or maker.from_files(name, pieces))
     folder.finish(_describe(folder.path, shards, maker.settings, copy, tokenizer.dtype, feed.notes), files)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from tokenloom.corpus.manifest import Settings
 from tokenloom.errors import InputError
 from tokenloom.records.inputs import find_files, format_of, is_pipe, names_in
-from tokenloom.records.pieces import Piece, cut_file
+from tokenloom.records.pieces import Piece, Surveyor, cut_file
 from tokenloom.records.reader import read_piece, read_source
 from tokenloom.records.records import Block, Context, Field, ReadOptions
 
@@ -35,6 +35,7 @@ class Feed:
             settings.encoding,
             settings.per_file,
         )
+        self.surveyor = Surveyor()
         self.notes: list[str] = []
         self.size: int | None = None  # as stored; None for a stream
         names = names_in(inputs)
@@ -59,6 +60,8 @@ class Feed:
         for file, piece in enumerate(pieces):
             context = Context(piece.label, file, self._options, notes)
             yield from read_source(context, self._source) if self.in_memory else read_piece(context, piece)
+            if context.survey:
+                self.surveyor.learn(piece, *context.survey)
 
     def check_start(self, *, stop: bool) -> None:
         """Read a little, so that a wrong field or format is refused before anything is written or replaced."""

@@ -1,11 +1,11 @@
 """Which input goes into which shard, and which shards of an earlier build still hold."""
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from tokenloom.corpus.folder import Folder, Job, damaged_files
 from tokenloom.corpus.manifest import EMPTY, Manifest, Shard
 from tokenloom.errors import InputError, TokenloomError
-from tokenloom.records.pieces import Piece, survey
+from tokenloom.records.pieces import Piece, Surveyor
 from tokenloom.threads import ordered_map
 
 
@@ -24,28 +24,6 @@ def group_pieces(pieces: list[Piece], shard_size: int) -> list[list[Piece]]:
         shards[-1].append(piece)
         size += piece.size
     return shards
-
-
-class Surveyor:
-    """Reads each piece once for its digest, and gives a piece its first line from those before it."""
-
-    def __init__(self) -> None:
-        self._digests: dict[tuple[str, int], str] = {}
-        self._lines_before: dict[tuple[str, int | None], int] = {}
-
-    def digest(self, piece: Piece) -> str:
-        if (key := (piece.path, piece.start)) not in self._digests:
-            self._digests[key], lines = survey(piece)
-            self._lines_before[piece.path, piece.stop] = (
-                self._lines_before.get(key, 0) + lines if piece.start else lines
-            )
-        return self._digests[key]
-
-    def numbered(self, piece: Piece) -> Piece:
-        """The pieces before it must have been surveyed."""
-        if piece.start and piece.rows is None:
-            return replace(piece, first_line=1 + self._lines_before[piece.path, piece.start])
-        return piece
 
 
 def reusable_shards(

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain, count
 from typing import Any
@@ -13,7 +12,7 @@ from tokenloom.corpus.documents import Documents, TextRecipe
 from tokenloom.corpus.feed import Feed
 from tokenloom.corpus.folder import Folder
 from tokenloom.corpus.manifest import Settings, Shard
-from tokenloom.corpus.plan import Surveyor, shard_name
+from tokenloom.corpus.plan import shard_name
 from tokenloom.corpus.writer import ShardWriter
 from tokenloom.records.pieces import Piece
 from tokenloom.records.reader import join_small
@@ -35,15 +34,14 @@ class ShardMaker:
     workers: int
     advance: Callable[[int], object]
 
-    def from_files(self, name: str, pieces: list[Piece], surveyor: Surveyor) -> Shard:
+    def from_files(self, name: str, pieces: list[Piece]) -> Shard:
         notes: list[str] = []
-        pieces = [surveyor.numbered(piece) for piece in pieces]
-        with self._writer(name, pieces) as writer, ThreadPoolExecutor(1) as background:
-            digests = background.submit(lambda: [surveyor.digest(piece) for piece in pieces])
-            with contextlib.closing(self._documents(self.feed.read(pieces, notes), pieces)) as stream:
-                for documents, _ in stream:
-                    writer.append(documents)
-            shard = writer.finish(pieces, [*digests.result()], notes)
+        pieces = list(map(self.feed.surveyor.numbered, pieces))
+        stream = self._documents(self.feed.read(pieces, notes), pieces)
+        with self._writer(name, pieces) as writer, contextlib.closing(stream):
+            for documents, _ in stream:
+                writer.append(documents)
+            shard = writer.finish(pieces, list(map(self.feed.surveyor.digest, pieces)), notes)
         self.feed.check_unchanged(pieces)
         self.folder.commit(shard)
         return shard

@@ -1,12 +1,13 @@
-"""Turn a kernel into an object file whose one symbol, `entry`, takes a pointer to its arguments."""
+"""Turn a kernel into an object file whose one symbol, `entry`, takes its arguments as a `bytes` of words."""
 
 from collections.abc import Iterator
 from importlib import import_module
-from itertools import count
+from itertools import chain, count
 from typing import Any
 
 import numba
 from llvmlite import binding as llvm
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
@@ -15,17 +16,21 @@ from tokenloom.kernels.language import INT, OPTIONS, Buffer
 from tokenloom.kernels.loader import Shape
 
 
-def compile_object(name: str, shape: Shape, machine: Any) -> bytes:
+def compile_object(name: str, shape: Shape, stored: int, machine: Any) -> bytes:
+    """The `bytes` holds the first `stored` words. Any others come as CPython passes a built-in's arguments."""
     module_name, _, function_name = name.rpartition(".")
     function = getattr(import_module(f"tokenloom.kernels.{module_name}"), function_name)
     arguments = _numba_type(shape)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        words = (builder.load(cgutils.gep(builder, values[0], index)) for index in count())
-        return _rebuild(context, builder, arguments, words)
+        content = builder.inttoptr(builder.add(values[0], INT(bytes.__basicsize__ - 1)), INT.as_pointer())
+        places = chain(((content, at) for at in range(stored)), ((values[1], at) for at in count()))
+        return _rebuild(context, builder, arguments, (builder.load(cgutils.gep(builder, *place)) for place in places))
 
-    unpack = intrinsic(lambda context, words: (arguments(words), generate))
-    entry = numba.cfunc(types.int64(types.CPointer(types.int64)), **OPTIONS)(lambda words: function(*unpack(words)))
+    unpack = intrinsic(lambda context, words, more: (arguments(words, more), generate))
+    entry = numba.cfunc(types.int64(types.int64, types.CPointer(types.int64)), **OPTIONS)(
+        lambda words, more: function(*unpack(words, more))
+    )
     module = llvm.parse_assembly(entry.inspect_llvm())
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     # With everything else private, LLVM sees that nothing raises and drops Numba's runtime.
@@ -50,8 +55,12 @@ def _rebuild(context: Any, builder: Any, kind: Any, words: Iterator[Any]) -> Any
     if isinstance(kind, types.BaseTuple):
         return context.make_tuple(builder, kind, [_rebuild(context, builder, part, words) for part in kind])
     if isinstance(kind, Buffer):
-        # In NumPy's ABI, the pointer to an array's data comes right after the object's header.
-        field = builder.add(next(words), INT(object.__basicsize__))
-        pointer = builder.load(builder.inttoptr(field, cgutils.voidptr_t.as_pointer()))
-        return cgutils.pack_struct(builder, [pointer, next(words)])
+        # In NumPy's ABI these follow the object's header: the data, the number of dimensions, their sizes.
+        fields = ir.LiteralStructType([cgutils.voidptr_t, ir.IntType(32), INT.as_pointer()]).as_pointer()
+        header = builder.load(builder.inttoptr(builder.add(next(words), INT(object.__basicsize__)), fields))
+        data, dimensions, sizes = (builder.extract_value(header, index) for index in range(3))
+        size = cgutils.alloca_once_value(builder, INT(1))
+        with cgutils.for_range(builder, dimensions) as loop:
+            builder.store(builder.mul(builder.load(size), builder.load(builder.gep(sizes, [loop.index]))), size)
+        return cgutils.pack_struct(builder, [data, builder.load(size)])
     return next(words)

@@ -23,6 +23,16 @@ _linking = threading.RLock()
 os.register_at_fork(before=_linking.acquire, after_in_parent=_linking.release, after_in_child=_linking.release)
 
 
+class _MethodDef(ctypes.Structure):
+    _fields_ = (("name", ctypes.c_char_p), ("code", ctypes.c_void_p), ("flags", ctypes.c_int), ("doc", ctypes.c_char_p))
+
+
+_FAST_CALL = 0x80
+_new_builtin = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.POINTER(_MethodDef), ctypes.py_object, ctypes.py_object)(
+    ("PyCFunction_NewEx", ctypes.pythonapi)
+)
+
+
 class Kernel:
     """A compiled function, named as "module.function" within this package.
 
@@ -32,32 +42,40 @@ class Kernel:
 
     def __init__(self, name: str, *, holds_gil: bool = False) -> None:
         self._name = name
-        prototype = ctypes.PYFUNCTYPE if holds_gil else ctypes.CFUNCTYPE
-        self._prototype = prototype(ctypes.c_int64, ctypes.c_char_p)
-        self._linked: dict[Shape, tuple[Callable[..., int], object]] = {}
+        self._prototype = ctypes.PYFUNCTYPE if holds_gil else ctypes.CFUNCTYPE
+        self._linked: dict[Shape, tuple[Callable[[bytes], int], Any]] = {}
 
     def __call__(self, *arguments: object) -> int:
-        function, words = self._prepare(arguments)
+        (function, _), words = self._prepare(arguments, 0)
         return function(words)
 
-    def bind(self, *arguments: object) -> Callable[[], int]:
-        """Lay out the arguments once, for a kernel that is called many times on the same arrays."""
-        function, words = self._prepare(arguments)
-        call = functools.partial(function, words)
-        call.__dict__["keep_alive"] = arguments
-        return call
+    def entry(self, *arguments: object) -> tuple[int, bytes]:
+        """The address of the code, and the object to call it with. The caller keeps the arguments alive."""
+        (_, library), words = self._prepare(arguments, 0)
+        return library["entry"], words
 
-    def _prepare(self, arguments: tuple[object, ...]) -> tuple[Callable[[bytes], int], bytes]:
+    def builtin(self, *arguments: object, later: int, keep_alive: object = None) -> Callable[..., Any]:
+        """A built-in function with the arguments laid out once, for a kernel whose work is less than a ctypes call.
+
+        The last `later` arguments are only examples, and each call gives its own, unchecked: a like array
+        for an array, and for an integer any object, whose address the kernel gets. The kernel holds the
+        GIL, and returns the address of a new reference.
+        """
+        (_, library), words = self._prepare(arguments, later)
+        method = _MethodDef(b"kernel", library["entry"], _FAST_CALL, None)
+        # The function's module is a convenient owner for all that it points to.
+        return _new_builtin(method, words, (method, arguments, keep_alive))  # type: ignore[no-any-return]
+
+    def _prepare(self, arguments: tuple[object, ...], later: int) -> tuple[tuple[Callable[[bytes], int], Any], bytes]:
         words: list[int] = []
-        shape = _flatten(arguments, words)
-        linked = self._linked.get(shape)
-        if linked is None:
+        shape = _flatten(arguments, words), len(words) - later
+        if (linked := self._linked.get(shape)) is None:
             with _linking:
                 if shape not in self._linked:
-                    library = _link(self._name, shape)
-                    self._linked[shape] = self._prototype(library["entry"]), library
+                    library = _link(self._name, *shape)
+                    self._linked[shape] = self._prototype(ctypes.c_int64, ctypes.py_object)(library["entry"]), library
                 linked = self._linked[shape]
-        return linked[0], array("q", words).tobytes()
+        return linked, array("q", words).tobytes()
 
 
 def _flatten(members: tuple[Any, ...], words: list[int]) -> Shape:
@@ -66,7 +84,7 @@ def _flatten(members: tuple[Any, ...], words: list[int]) -> Shape:
         if isinstance(member, np.ndarray):
             if not member.flags.c_contiguous:
                 raise TypeError("A kernel takes contiguous arrays.")
-            words += id(member), member.size  # asking for the data's address would take a microsecond
+            words.append(id(member))  # the kernel reads the array's header, which is far quicker than asking
             shape.append(member.dtype)
         elif isinstance(member, tuple):
             shape.append(_flatten(member, words))
@@ -76,17 +94,17 @@ def _flatten(members: tuple[Any, ...], words: list[int]) -> Shape:
     return tuple(shape)
 
 
-def _link(name: str, shape: Shape) -> Any:
+def _link(name: str, shape: Shape, stored: int) -> Any:
     from llvmlite import binding as llvm
 
     def compile_object() -> bytes:
         from tokenloom.kernels import compiler
 
-        return compiler.compile_object(name, shape, target_machine())
+        return compiler.compile_object(name, shape, stored, target_machine())
 
     jit = _jit()
     host = llvm.get_process_triple(), llvm.get_host_cpu_name(), _host_features(), llvm.llvm_version_info
-    key = name, shape, host, checks_bounds(), source_digest("kernels")
+    key = name, shape, stored, host, checks_bounds(), source_digest("kernels")
     code = bytes(cached("kernels", key, compile_object))
     builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process().export_symbol("entry")
     return builder.link(jit, os.urandom(8).hex())

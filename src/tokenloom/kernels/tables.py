@@ -12,7 +12,7 @@ FOUND, ABSENT, BLANK, REPAIRED, MISSING, NOT_TEXT, MALFORMED, TOO_DEEP, RAGGED =
 JSON_DEPTH = 512
 
 # What the word engine returns in place of a count of ids.
-NO_ROOM, DOUBT, NOT_PACKED = -1, -2, -3
+NO_ROOM, DOUBT = -1, -2
 
 # The word engine finds this many words before it looks them up, and hashes this many ahead of the lookup.
 STRETCH, AHEAD = 1024, 32
@@ -73,12 +73,13 @@ class Spelling(NamedTuple):
 
 
 class BytePairs(NamedTuple):
+    """A symbol is a byte, or 256 plus the rank of the merge that makes it. So merging never waits for an id."""
+
     kinds: Table
     digits_alone: int
-    byte_ids: Table  # -1 for a byte that the vocabulary lacks
     byte_ranks: Table  # for `left << 8 | right`; -1 where no token holds the two side by side
     ranks: Map  # `left << 21 | right` to the rank of their merge
-    merged: Table  # by rank
+    ids: Table  # by symbol; -1 for a byte that the vocabulary lacks
 
 
 class WordPieces(NamedTuple):
@@ -111,6 +112,16 @@ class Scratch(NamedTuple):
     links: Table
     keys: Table
     scores: Table
+
+
+class Handles(NamedTuple):
+    """The addresses of Python objects that live as long as the process."""
+
+    none: int
+    empty: int  # numpy.empty
+    ragged: int
+    id_type: int
+    offset_type: int
 
 
 class WordCache(NamedTuple):

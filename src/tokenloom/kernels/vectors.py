@@ -10,6 +10,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.typing import signature
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from tokenloom.kernels.language import INT, address, byte_size
@@ -26,15 +27,18 @@ register_model(_Block)(lambda manager, kind: models.PrimitiveModel(manager, kind
 
 
 def _operation(result: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """`result` is the type returned, or None for that of the first argument."""
+
     def register(generate: Callable[..., Any]) -> Callable[..., Any]:
         def typer(*kinds: Any) -> Any:
-            return result(*[types.int64 if isinstance(kind, types.Integer) else kind for kind in kinds])
+            widened = [types.int64 if isinstance(kind, types.Integer) else kind for kind in kinds]
+            return signature(kinds[0] if result is None else result, *widened)
 
         arguments = list(inspect.signature(generate).parameters.values())[2:]
         typer.pysig = inspect.Signature(arguments)  # type: ignore[attr-defined]
         type_callable(generate)(lambda context: typer)
         lower_builtin(generate, types.VarArg(types.Any))(
-            lambda context, builder, signature, values: generate(builder, signature.args, *values)
+            lambda context, builder, call, values: generate(builder, call.args, *values)
         )
         return generate
 
@@ -113,6 +117,13 @@ def low_bits(builder: Any, kinds: Any, count: Any) -> Any:
     return builder.select(builder.icmp_signed("<", count, INT(64)), mask, INT(-1))
 
 
+@_operation(None)
+def part(builder: Any, kinds: Any, buffer: Any, start: Any, count: Any) -> Any:
+    """`buffer[start : start + count]`."""
+    pointer = address(builder, kinds[0], buffer, start, builder.mul(count, INT(kinds[0].item_bytes)))
+    return cgutils.pack_struct(builder, [pointer, count])
+
+
 @_operation(types.int64)
 def item_bytes(builder: Any, kinds: Any, buffer: Any) -> Any:
     return INT(kinds[0].item_bytes)
@@ -138,8 +149,8 @@ def store_sums(builder: Any, kinds: Any, buffer: Any, index: Any, eight_bytes: A
 
 @_operation(types.int64)
 def prefetch(builder: Any, kinds: Any, buffer: Any, index: Any) -> Any:
-    signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INT32, INT32, INT32])
-    function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+    prototype = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INT32, INT32, INT32])
+    function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
     builder.call(function, [address(builder, kinds[0], buffer, index, INT(0)), INT32(0), INT32(3), INT32(1)])
     return index
 
@@ -149,6 +160,12 @@ def never_inline(builder: Any, kinds: Any) -> Any:
     """Keep the calling function apart from its callers, so that its loop has the registers to itself."""
     builder.function.attributes.add("noinline")
     return INT(0)
+
+
+@_operation(types.int64)
+def call_entry(builder: Any, kinds: Any, entry: Any, words: Any) -> Any:
+    """Call a kernel that is already linked, so that it need not be compiled into this one too."""
+    return builder.call(builder.inttoptr(entry, ir.FunctionType(INT, [INT]).as_pointer()), [words])
 
 
 @_operation(types.int64)

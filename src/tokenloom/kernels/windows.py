@@ -4,8 +4,10 @@ A document's first `before` and last `after` tokens are left out.
 """
 
 from tokenloom.kernels.language import Array, compiled
-from tokenloom.kernels.rows import put_span
-from tokenloom.kernels.tables import OWNED_START, OWNED_STOP, SPAN_ITEMS
+from tokenloom.kernels.objects import new_integer
+from tokenloom.kernels.rows import copy_tokens, frame_rows, number_rows, put_span
+from tokenloom.kernels.tables import LENGTH, OWNED_START, OWNED_STOP, SPAN_ITEMS, Form, Store
+from tokenloom.kernels.vectors import part
 
 
 @compiled
@@ -50,3 +52,25 @@ def window_spans(
         if window + 1 < firsts[document + 1]:
             spans[row * SPAN_ITEMS + OWNED_STOP] = size - overlap // 2
     return 0
+
+
+@compiled
+def whole_texts(form: Form, span: Array, no_items: Array, tokens: Array, offsets: Array, rows: Array) -> int:
+    """The steps of the general path in one call, for texts that each fit one row. The built-in returns 0 if one does not.
+
+    `rows` is filled with the ids, and after them the attention mask.
+    """
+    texts = len(offsets) - 1
+    for text in range(texts):
+        length = offsets[text + 1] - offsets[text]
+        if len(form.prefix) + length + len(form.suffix) > form.width:
+            return int(new_integer(0))
+        ids, mask = part(rows, text * form.width, form.width), part(rows, (texts + text) * form.width, form.width)
+        put_span(span, 0, 0, len(form.prefix), 0, 0, length)
+        store = Store(
+            part(tokens, offsets[text], length), no_items, part(offsets, 0, 1), 1, part(span, LENGTH, 1), 0, 0
+        )
+        frame_rows(span, form, 0, ids, no_items)
+        copy_tokens(span, form, 0, store, ids, no_items)
+        number_rows(span, form, 0, mask, no_items)
+    return int(new_integer(1))

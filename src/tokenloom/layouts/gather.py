@@ -35,8 +35,8 @@ def form_of(
     return Form(width, pad, joined, reaches, np.array(frame[0], np.int64), np.array(frame[1], np.int64))
 
 
-def stores_of(ids: Ragged, lengths: Array) -> Stores:
-    return [(Store(ids.values, NO_MASK, ids.offsets, 1, lengths, 0, 0), "The ids")]
+def stores_of(ids: Ragged) -> Stores:
+    return [(Store(ids.values, NO_MASK, ids.offsets, 1, ids.lengths, 0, 0), "The ids")]
 
 
 def gather(

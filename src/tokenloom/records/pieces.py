@@ -34,7 +34,7 @@ class Piece(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 def cut_file(path: str, format: str | None, options: ReadOptions, size: int) -> list[Piece]:
-    """Pieces of about `size` bytes where the format allows. Text pieces get their `first_line` from `survey`."""
+    """Pieces of about `size` bytes where the format allows. Text pieces get their `first_line` from a `Surveyor`."""
     whole = Piece(path, format or format_of(path), 0, Path(path).stat().st_size)
     if whole.size <= size or options.per_file:
         return [whole]
@@ -71,11 +71,31 @@ def _cut_parquet(whole: Piece, size: int) -> list[Piece]:
     ]
 
 
-def survey(piece: Piece) -> tuple[str, int]:
-    """The digest of a piece's bytes, and its line breaks if more of the file follows."""
-    hasher, lines = Hasher(), 0
-    continued = piece.rows is None and piece.stop != Path(piece.path).stat().st_size
-    for chunk in read_range(piece.path, piece.start, piece.stop):
-        hasher.update(chunk)
-        lines += count_lines(np.frombuffer(chunk, np.uint8)) if continued else 0
-    return hasher.hexdigest(), lines
+class Surveyor:
+    """Knows each piece's digest, and gives a piece of text its first line from the lines of those before it."""
+
+    def __init__(self) -> None:
+        self._digests: dict[tuple[str, int], str] = {}
+        self._lines_before: dict[tuple[str, int | None], int] = {}
+
+    def learn(self, piece: Piece, digest: str, lines: int) -> None:
+        self._digests[piece.path, piece.start] = digest
+        before = self._lines_before.get((piece.path, piece.start), 0) if piece.start else 0
+        self._lines_before[piece.path, piece.stop] = before + lines
+
+    def digest(self, piece: Piece) -> str:
+        """Reads the piece, unless a reader has just done so."""
+        if (piece.path, piece.start) not in self._digests:
+            hasher, lines = Hasher(), 0
+            continued = piece.rows is None and piece.stop != Path(piece.path).stat().st_size
+            for chunk in read_range(piece.path, piece.start, piece.stop):
+                hasher.update(chunk)
+                lines += count_lines(np.frombuffer(chunk, np.uint8)) if continued else 0
+            self.learn(piece, hasher.hexdigest(), lines)
+        return self._digests[piece.path, piece.start]
+
+    def numbered(self, piece: Piece) -> Piece:
+        """The digests of the pieces before it must be known."""
+        if piece.start and piece.rows is None:
+            return msgspec.structs.replace(piece, first_line=1 + self._lines_before[piece.path, piece.start])
+        return piece

@@ -38,7 +38,10 @@ def read_piece(context: Context, piece: Piece) -> Iterator[Block]:
         if format in ("parquet", "arrow") and not context.options.per_file:
             yield from _read_columnar(context, piece, format)
         else:
-            yield from _read_text(context, Window(context, stored, piece.first_line), format, opening=not piece.start)
+            window = Window(context, stored, piece.first_line)
+            yield from _read_text(context, window, format, opening=not piece.start)
+            if stored.given == piece.size:
+                context.survey = stored.hasher.hexdigest(), window.line - piece.first_line
 
 
 def _read_columnar(context: Context, piece: Piece, format: str) -> Iterator[Block]:

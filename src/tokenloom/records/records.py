@@ -119,6 +119,7 @@ class Context:
     file: int
     options: ReadOptions
     notes: list[str]
+    survey: tuple[str, int] | None = None  # the digest and line count of all that was read, if a reader knows them
 
     def note(self, remark: str) -> None:
         self.notes.append(f"{self.path}: {remark}")

@@ -1,14 +1,13 @@
 """Open an input as plain UTF-8 bytes, whatever it is compressed with."""
 
-import bz2
 import io
-import lzma
 import re
 import sys
 from collections.abc import Callable, Iterator
+from importlib import import_module
 from typing import Any, BinaryIO
 
-from isal import igzip_lib
+from tokenloom.storage import Hasher
 
 CHUNK = 1 << 20
 COMPRESSED_SUFFIXES = (".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz")
@@ -16,6 +15,12 @@ COMPRESSED_SUFFIXES = (".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz")
 
 class DamagedArchive(Exception):
     """The message says what is wrong."""
+
+
+def _gzip() -> Any:
+    from isal import igzip_lib
+
+    return igzip_lib.IgzipDecompressor(flag=igzip_lib.DECOMP_GZIP)
 
 
 def _zstd() -> Any:
@@ -28,10 +33,10 @@ def _zstd() -> Any:
 
 
 _CODECS: dict[bytes, Callable[[], Any]] = {
-    rb"\x1f\x8b": lambda: igzip_lib.IgzipDecompressor(flag=igzip_lib.DECOMP_GZIP),
+    rb"\x1f\x8b": _gzip,
     rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": _zstd,
-    rb"BZh\d(1AY&SY|\x17rE8P\x90)": bz2.BZ2Decompressor,
-    rb"\xfd7zXZ\x00": lzma.LZMADecompressor,
+    rb"BZh\d(1AY&SY|\x17rE8P\x90)": lambda: import_module("bz2").BZ2Decompressor(),
+    rb"\xfd7zXZ\x00": lambda: import_module("lzma").LZMADecompressor(),
 }
 
 
@@ -40,11 +45,11 @@ def codec_of(head: bytes) -> Callable[[], Any] | None:
 
 
 class Stored(io.RawIOBase):
-    """A file's bytes from its present position, up to a count of them. It counts those that it has given."""
+    """A file's bytes from its present position, up to a count of them. It counts and hashes those that it gives."""
 
     def __init__(self, file: BinaryIO, size: int | None) -> None:
         self.head = file.read(16 if size is None else min(size, 16))
-        self._file, self._size, self.given = file, size, 0
+        self._file, self._size, self.given, self.hasher = file, size, 0, Hasher()
 
     def readable(self) -> bool:
         return True
@@ -55,6 +60,7 @@ class Stored(io.RawIOBase):
             room[: len(head)] = head
         count = len(head) or self._file.readinto(room)  # type: ignore[attr-defined]
         self.given += count
+        self.hasher.update(room[:count])
         return count
 
 

@@ -1,6 +1,8 @@
 """The gigatoken library, behind guards."""
 
+import ctypes
 import json
+import sys
 import threading
 import unicodedata
 
@@ -19,7 +21,7 @@ from tokenloom.tokenizer.engine import Unsuitable
 from tokenloom.tokenizer.reference import Reference
 
 # The library's word cache only grows. It is dropped once the process has grown by this much for each core.
-CACHE_BYTES = 80 << 20
+CACHE_BYTES = 64 << 20
 
 _screen = Kernel("words.added.screen")
 
@@ -44,7 +46,10 @@ class GigaEngine:
             self._library = gigatoken.Tokenizer.from_json(self._pipeline)
         except (ValueError, RuntimeError) as error:
             raise Unsuitable(str(error).splitlines()[0]) from None
-        self._ceiling = _resident_bytes() + CACHE_BYTES * available_cores()
+        # Left alone, glibc keeps the pages of every old cache, and the process doubles.
+        if release_free_pages := getattr(ctypes.CDLL(None), "malloc_trim", None):
+            release_free_pages(0)
+        self._least = sys.maxsize
 
     def encode(self, texts: Ragged) -> tuple[Ragged, Array]:
         import awkward as ak
@@ -58,16 +63,14 @@ class GigaEngine:
         # A block this small runs on the calling thread. In a forked child the library never uses its pool.
         rows = self._library.encode_batch(ak.Array(strings)).layout
         ids = Ragged(rows.content.data.astype(self._dtype), rows.offsets.data.astype(np.int64))
-        if _resident_bytes() > self._ceiling and self._reloading.acquire(blocking=False):
+        # The least since the last reload, because the old cache is freed only when its last caller returns.
+        self._least = min(self._least, resident := psutil.Process().memory_info().rss)
+        if resident > self._least + CACHE_BYTES * available_cores() and self._reloading.acquire(blocking=False):
             try:
                 self._reload()
             finally:
                 self._reloading.release()
         return ids, doubtful
-
-
-def _resident_bytes() -> int:
-    return psutil.Process().memory_info().rss
 
 
 def _pipeline_for(reference: Reference) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 import tokenizers
 
 from tokenloom import utf8
+from tokenloom.cache import cached
 from tokenloom.errors import TokenloomError
 from tokenloom.ragged import Array, Ragged
 from tokenloom.tokenizer.definition import Definition
@@ -69,10 +70,11 @@ class Reference:
         """One more than the highest id, which gaps can put above the number of tokens."""
         if self.definition.hashes:
             return int(max(self.definition.hashes.ids.max(), *self.added)) + 1
-        size = self.library.get_vocab_size(with_added_tokens=False)
-        if None in map(self.library.model.id_to_token, range(size)):
-            size = max(self.library.get_vocab(with_added_tokens=False).values()) + 1
-        return int(max(size, max(self.added, default=-1) + 1))
+
+        def count() -> bytes:
+            return b"%d" % (max(self.library.get_vocab().values(), default=0) + 1)
+
+        return int(bytes(cached("sizes", (self.definition.digest, tokenizers.__version__), count)))
 
     @cached_property
     def dtype(self) -> np.dtype[Any]:

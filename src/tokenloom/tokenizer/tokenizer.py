@@ -1,7 +1,7 @@
 """The public tokenizer."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from itertools import chain, islice
 from typing import Any
@@ -18,6 +18,7 @@ from tokenloom.tokenizer.engine import ENGINES, Engine, choose_engine
 from tokenloom.tokenizer.reference import BATCH_BYTES, Reference
 from tokenloom.tokenizer.slices import Slicer
 
+_SHORT_LIST = 1000
 _USUAL_ENDS = ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>")
 _USUAL_PADS = ("[PAD]", "<pad>", "<|padding|>")
 
@@ -48,7 +49,8 @@ class Tokenizer:
         self.reference = Reference(self.definition, parse_special)
         self._wanted_engine = engine
         self._slicer = Slicer(self.reference)
-        self._encode_few: Any = None
+        self._encode_list: Callable[[list[Any]], Ragged | None] = self._first_list
+        self.derived: dict[object, Any] = {}  # where other modules keep what they prepared for this tokenizer
 
     @classmethod
     def of(cls, source: Any, **options: Any) -> "Tokenizer":
@@ -68,9 +70,15 @@ class Tokenizer:
     @cached_property
     def _choice(self) -> tuple[Engine, list[str]]:
         # Chosen on first use, so that decoding never pays for tables and machine code.
-        engine, reasons = choose_engine(self.reference, self._wanted_engine)
-        self._encode_few = getattr(engine, "encode_few", None)
-        return engine, reasons
+        return choose_engine(self.reference, self._wanted_engine)
+
+    def _first_list(self, texts: list[Any]) -> Ragged | None:
+        """Set up the engine's shortcut for short lists, if it has one, when the first comes."""
+        if len(texts) > _SHORT_LIST:
+            return None
+        make = getattr(self._choice[0], "list_encoder", None)
+        self._encode_list = make() if make else lambda _: None
+        return self._encode_list(texts)
 
     @property
     def engine(self) -> str:
@@ -140,8 +148,11 @@ class Tokenizer:
         `texts` are strings, or a column that exports Arrow. None gives an empty row, and half a
         surrogate pair counts as U+FFFD.
         """
-        if self._encode_few and (few := self._encode_few(texts)) is not None:
-            return few  # type: ignore[no-any-return]
+        if type(texts) is list and (few := self._encode_list(texts)) is not None:
+            return few
+        return self._encode_many(texts, workers)
+
+    def _encode_many(self, texts: Any, workers: int | None) -> Ragged:
         self._choice  # noqa: B018 - chosen before any thread needs it
         firsts, total = [np.zeros(1, np.int64)], 0
 
@@ -155,10 +166,10 @@ class Tokenizer:
 
         blocks = iter(slices())
         head = list(islice(blocks, 2))
-        parts = list(
-            ordered_map(self._encode_block, chain(head, blocks), workers or self.workers if len(head) > 1 else 1)
-        )
-        ids = Ragged.concat(parts or [Ragged.from_lists([], self.dtype)])
+        if not head:
+            return Ragged.from_lists([], self.dtype)
+        threads = (workers or self.workers) if len(head) > 1 else 1
+        ids = Ragged.concat(ordered_map(self._encode_block, chain(head, blocks), threads))
         return Ragged(ids.values, ids.offsets[np.concatenate(firsts)])
 
     def _encode_block(self, texts: Ragged) -> Ragged:

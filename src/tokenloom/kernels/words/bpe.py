@@ -75,7 +75,7 @@ def _merge(model: BytePairs, scratch: Scratch, size: int, ids: Array, count: int
             node += 1
         if best >= NOTHING:
             break
-        symbol, token = best & 0xFFFFFFFF, model.merged[best >> 32]
+        symbol, token = best & 0xFFFFFFFF, 256 + (best >> 32)
         before, gone = links[2 * symbol], links[2 * symbol + 1]
         after = links[2 * gone + 1]
         symbols[symbol], links[2 * symbol + 1], links[2 * after] = token, after, symbol
@@ -86,7 +86,7 @@ def _merge(model: BytePairs, scratch: Scratch, size: int, ids: Array, count: int
             _set_rank(keys, size, before, lookup(model.ranks, symbols[before] << 21 | token, NO_MERGE))
     symbol = 0
     while symbol < size:
-        ids[count] = symbols[symbol]
+        ids[count] = model.ids[symbols[symbol]]
         count += 1
         symbol = links[2 * symbol + 1]
     return count
@@ -100,18 +100,18 @@ def encode_word(model: BytePairs, scratch: Scratch, text: Array, start: int, end
     first, size, previous = count, 0, 0
     for at in range(start, end + 1):
         byte = text[at] if at < end else 0
-        if at < end and model.byte_ids[byte] < 0:
+        if at < end and model.ids[byte] < 0:
             continue
         if size:
             rank = model.byte_ranks[previous << 8 | byte] if at < end else -1
             scratch.links[2 * size - 2] = NO_MERGE if rank < 0 else rank
             if rank < 0 and size == 1:
-                ids[count] = scratch.chars[0]
+                ids[count] = model.ids[previous]
                 count, size = count + 1, 0
             elif rank < 0:
                 scratch.chars[size] = (1 << 21) - 2
                 count, size = _merge(model, scratch, size, ids, count), 0
-        scratch.chars[size], previous = model.byte_ids[byte], byte
+        scratch.chars[size] = previous = byte
         size += 1
     return count - first
 

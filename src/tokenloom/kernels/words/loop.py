@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from tokenloom.kernels.language import Array, compiled, inlined
-from tokenloom.kernels.strings import pack_strings
-from tokenloom.kernels.tables import AHEAD, DOUBT, NO_ROOM, NOT_PACKED, STRETCH, Added, Scratch, WordCache
+from tokenloom.kernels.tables import AHEAD, DOUBT, NO_ROOM, STRETCH, Added, Scratch, WordCache
 from tokenloom.kernels.vectors import count_bits, low_bits, store_sums
 from tokenloom.kernels.words.added import find_added, match_added
 from tokenloom.kernels.words.cache import LONGEST_CACHED, copy_any, copy_hits, fetch, remember
@@ -60,12 +59,9 @@ def word_loop(find_edges: Callable[..., int], encode_word: Callable[..., int]) -
     ) -> int:
         """Encode `request[0]` texts. Returns the number of ids, or NO_ROOM.
 
-        With the address of a list in `request[1]`, its strings are first packed into `text`, and any
-        doubt ends the call.
+        Where `doubtful` is empty, any doubt ends the call with DOUBT.
         """
-        texts, strings, edges = request[0], request[1], cache.edges
-        if strings and pack_strings(strings, 0, texts, 0, text, offsets) < texts:
-            return NOT_PACKED
+        texts, edges = request[0], cache.edges
         # A segment is a stretch of one text between added tokens.
         at = segment_start = segment_end = text_end = 0
         opened = settled = owner = count = words = 0
@@ -104,7 +100,7 @@ def word_loop(find_edges: Callable[..., int], encode_word: Callable[..., int]) -
                 if found == NO_ROOM or count + found + RESERVE > len(ids):
                     return NO_ROOM
                 if found == DOUBT:
-                    if strings:
+                    if not len(doubtful):
                         return DOUBT
                     while offsets[owner + 1] <= edges[word]:
                         owner += 1

@@ -34,19 +34,20 @@ def check(reference: Reference) -> None:
 
 def derive(reference: Reference) -> BytePairs:
     model = reference.model()
-    vocabulary, symbols = model["vocab"], byte_symbols()
-    byte_ids = np.array([vocabulary.get(symbol, -1) for symbol in symbols], np.int32)
-    if model["unk_token"] and byte_ids.min() < 0:
+    tokens = [*byte_symbols(), *map("".join, model["merges"])]
+    symbol_of = {token: symbol for symbol, token in enumerate(tokens)}
+    ids = np.array([model["vocab"].get(token, -1) for token in tokens], np.int32)
+    if model["unk_token"] and ids.min() < 0:
         raise Unsuitable("it maps some bytes to an unknown token")
-    if max(reference.vocab_size, len(model["merges"])) > MOST_NODES:
-        raise Unsuitable("its vocabulary is too large")
+    if len(symbol_of) < len(tokens) or len(tokens) > MOST_NODES:
+        raise Unsuitable("several merges make one token, or there are too many")
 
-    byte_of = {symbol: byte for byte, symbol in enumerate(symbols)}
+    byte_of = {token: byte for byte, token in enumerate(tokens[:256])}
     byte_ranks = np.full(1 << 16, -1, np.int32)
-    pairs, merged = [], []
+    pairs = {}
     for rank, (left, right) in enumerate(model["merges"]):
-        pairs.append(vocabulary[left] << 21 | vocabulary[right])
-        merged.append(vocabulary[left + right])
+        if left in symbol_of and right in symbol_of:
+            pairs[symbol_of[left] << 21 | symbol_of[right]] = rank
         if left[-1] in byte_of and right[0] in byte_of:
             seam = byte_of[left[-1]] << 8 | byte_of[right[0]]
             if len(left + right) == 2:
@@ -61,5 +62,5 @@ def derive(reference: Reference) -> BytePairs:
     if digits_alone:
         digits = tokenizers.pre_tokenizers.Digits(individual_digits=True)
         kinds[characters.split_by(digits, characters.characters())[1]] = Kind.ALONE
-    ranks = build_map(np.array(pairs, np.int64), np.arange(len(pairs)))
-    return BytePairs(kinds, digits_alone, byte_ids, byte_ranks, ranks, np.array(merged, np.int32))
+    ranks = build_map(np.array(list(pairs), np.int64), np.array(list(pairs.values()), np.int64))
+    return BytePairs(kinds, digits_alone, byte_ranks, ranks, ids)

@@ -18,16 +18,13 @@ from tokenloom.tokenizer.words import bpe, unigram, wordpiece
 from tokenloom.tokenizer.words.stored import dump_tables, load_tables
 
 SPILL_ITEMS = 3 << 20  # 24 MB
-# A call this small is packed and encoded in one step, holding the GIL.
+# A call this small is done in one step, holding the GIL.
 FEW_TEXTS, FEW_BYTES = 1 << 10, 1 << 17
 _SLACK = 1 << 14
 
 _MODELS = {"BPE": bpe, "WordPiece": wordpiece, "Unigram": unigram}
-_KERNELS = {
-    (model, holds_gil): Kernel(f"words.{model.lower()}.encode", holds_gil=holds_gil)
-    for model in _MODELS
-    for holds_gil in (False, True)
-}
+_KERNELS = {model: Kernel(f"words.{model.lower()}.encode") for model in _MODELS}
+_encode_list = Kernel("objects.encode_list")
 
 
 def _scratch(size: int) -> tables.Scratch:
@@ -47,15 +44,8 @@ def _word_cache() -> tables.WordCache:
 class _Worker:
     """What one thread needs. Pages that it never touches cost nothing."""
 
-    def __init__(self, kernel: Kernel, model: Any, added: tables.Added, dtype: np.dtype[Any]) -> None:
-        self.cache, self.scratch = _word_cache(), _scratch(FEW_BYTES)
-        self.ids, self.id_offsets = np.empty(2 * utf8.BLOCK_BYTES, dtype), np.empty(FEW_TEXTS + 1, np.int64)
-        request = np.zeros(2, np.int64)
-        self.request = request.data
-        text, offsets = np.empty(FEW_BYTES, np.uint8), np.zeros(FEW_TEXTS + 1, np.int64)
-        self.encode_few: Callable[[], int] = kernel.bind(
-            model, added, self.cache, self.scratch, request, text, offsets, self.ids, self.id_offsets, np.empty(0, bool)
-        )
+    def __init__(self, dtype: np.dtype[Any]) -> None:
+        self.cache, self.scratch, self.ids = _word_cache(), _scratch(FEW_BYTES), np.empty(2 * utf8.BLOCK_BYTES, dtype)
 
 
 class WordEngine:
@@ -74,23 +64,23 @@ class WordEngine:
             lambda: dump_tables(family.derive(reference)),
         )
         self._model, self._added = load_tables(stored), added_table(matchable_tokens(reference))
-        self._type, self._dtype = reference.model_type, reference.dtype
+        self._kernel, self._dtype = _KERNELS[reference.model_type], reference.dtype
         self._idle: list[_Worker] = []
 
     def _hire(self) -> _Worker:
         try:
             return self._idle.pop()
         except IndexError:
-            return _Worker(_KERNELS[self._type, True], self._model, self._added, self._dtype)
+            return _Worker(self._dtype)
 
     def encode(self, texts: Ragged) -> tuple[Ragged, Array]:
         worker = self._hire()
         id_offsets, doubtful = np.empty(len(texts) + 1, np.int64), np.zeros(len(texts), bool)
-        request = np.array([len(texts), 0])
+        request = np.array([len(texts)])
         scratch, room = worker.scratch, len(texts.values) + len(texts) + _SLACK
         ids = worker.ids if room <= len(worker.ids) else np.empty(room, self._dtype)
         while True:
-            count = _KERNELS[self._type, False](
+            count = self._kernel(
                 self._model,
                 self._added,
                 worker.cache,
@@ -110,14 +100,17 @@ class WordEngine:
         self._idle.append(worker)
         return result, doubtful
 
-    def encode_few(self, texts: Any) -> Ragged | None:
-        """The ids of a short list of plain strings, or None where the general path is needed."""
-        if type(texts) is not list or (count := len(texts)) > FEW_TEXTS:
-            return None
-        worker = self._hire()
-        request = worker.request
-        request[0], request[1] = count, id(texts)
-        total = worker.encode_few()
-        ids = Ragged(worker.ids[:total].copy(), worker.id_offsets[: count + 1].copy()) if total >= 0 else None
-        self._idle.append(worker)
-        return ids
+    def list_encoder(self) -> Callable[[list[Any]], Ragged | None]:
+        """A function that encodes a short list of plain strings, and otherwise returns None.
+
+        It keeps a worker to itself. Threads can share it, because it never lets go of the GIL.
+        """
+        worker, doubtful = self._hire(), np.empty(0, bool)
+        request, offsets, id_offsets, slots = (np.zeros(size, np.int64) for size in (1, FEW_TEXTS, FEW_TEXTS, 2))
+        arrays = request, np.empty(FEW_BYTES, np.uint8), offsets, worker.ids, id_offsets
+        arguments = self._model, self._added, worker.cache, worker.scratch, *arrays, doubtful
+        handles = tables.Handles(*map(id, (None, np.empty, Ragged, self._dtype, offsets.dtype)))
+        entry, words = self._kernel.entry(*arguments)
+        return _encode_list.builtin(
+            handles, entry, id(words), *arrays, slots, 0, later=1, keep_alive=(words, arguments)
+        )

@@ -1,0 +1,91 @@
+"""Read and make Python objects through CPython's C interface. These kernels hold the GIL; an object is its address."""
+
+from typing import Any
+
+from numba import types
+
+from tokenloom.kernels.language import Array, compiled
+from tokenloom.kernels.tables import Handles
+from tokenloom.kernels.vectors import address_of, call_entry, item_bytes
+
+
+def _c_function(name: str, arguments: int) -> Any:
+    return types.ExternalFunction(name, types.int64(*[types.int64] * arguments))
+
+
+_list_size, _list_item = _c_function("PyList_Size", 1), _c_function("PyList_GetItem", 2)
+_utf8, new_integer = _c_function("PyUnicode_AsUTF8AndSize", 2), _c_function("PyLong_FromSsize_t", 1)
+_call, _clear_error = _c_function("PyObject_Vectorcall", 4), _c_function("PyErr_Clear", 0)
+_hold, _release, _move = _c_function("Py_IncRef", 1), _c_function("Py_DecRef", 1), _c_function("memmove", 3)
+_HEADER_BYTES = object.__basicsize__
+
+
+@compiled
+def pack_strings(strings: int, first: int, count: int, none: int, text: Array, offsets: Array) -> int:
+    """Pack up to `count` items of a list, with None as empty, and return how many.
+
+    Stops at an item that does not fit, is not a string or holds a surrogate.
+    """
+    for index in range(count):
+        item, at = _list_item(strings, first + index), offsets[index]
+        offsets[index + 1] = 0
+        if item != none:
+            data = _utf8(item, address_of(offsets, index + 1, 8)) if item else 0
+            size = offsets[index + 1]
+            if not data or at + size > len(text):
+                _clear_error()
+                return index
+            _move(address_of(text, at, size), data, size)
+        offsets[index + 1] += at
+    return count
+
+
+@compiled
+def _call_with(function: int, first: int, second: int, slots: Array) -> int:
+    slots[0], slots[1] = first, second
+    return int(_call(function, address_of(slots, 0, 16), 2, 0)) if first and second else 0
+
+
+@compiled
+def _new_array(handles: Handles, dtype: int, source: Array, count: int, slots: Array) -> int:
+    length = new_integer(count)
+    array = _call_with(handles.empty, length, dtype, slots)
+    _release(length)
+    if array:
+        _move(address_of(slots, 0, 8), array + _HEADER_BYTES, 8)
+        _move(slots[0], address_of(source, 0, count * item_bytes(source)), count * item_bytes(source))
+    return array
+
+
+@compiled
+def encode_list(
+    handles: Handles,
+    entry: int,
+    words: int,
+    request: Array,
+    text: Array,
+    offsets: Array,
+    ids: Array,
+    id_offsets: Array,
+    slots: Array,
+    strings: int,
+) -> int:
+    """The `Ragged` ids of a short list of plain strings, or None where the general path is needed.
+
+    `entry` and `words` are a word engine's kernel, bound to these same arrays. Done in Python, these few
+    steps would take five times as long as encoding a sentence.
+    """
+    count, total = _list_size(strings), -1
+    if 0 <= count < len(offsets) and pack_strings(strings, 0, count, handles.none, text, offsets) == count:
+        request[0] = count
+        total = call_entry(entry, words)
+    if total < 0:
+        _clear_error()
+        _hold(handles.none)
+        return handles.none
+    values = _new_array(handles, handles.id_type, ids, total, slots)
+    places = _new_array(handles, handles.offset_type, id_offsets, count + 1, slots) if values else 0
+    ragged = _call_with(handles.ragged, values, places, slots)
+    _release(values)
+    _release(places)
+    return ragged
