@@ -2,7 +2,7 @@ import os
 
 import pytest
 from hypothesis import HealthCheck, settings
-from support import GPT2, SHARED, tokenizer_of
+from support import GPT2, SHARED, tokenizer_of, write_pair
 
 import tokenloom as tl
 
@@ -42,3 +42,10 @@ def write(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture
+def pair(tmp_path):
+    """A foreign corpus of these lengths, whose tokens count up from `first`."""
+    prefixes = (tmp_path / f"pair-{number}" for number in range(10_000))
+    return lambda lengths, **options: tl.Corpus(write_pair(next(prefixes), lengths, **options))

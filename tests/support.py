@@ -134,3 +134,20 @@ def import_megatron(module):
     with warnings.catch_warnings(action="ignore"):
         importlib.import_module("megatron.core.parallel_state")
         return importlib.import_module(f"megatron.core.datasets.{module}")
+
+
+def cases(name, key="cases"):
+    """Parametrize a test over the recorded outputs of an upstream system."""
+    recorded = json.loads((ROOT / "tests" / "cases" / f"{name}_cases.json").read_text())[key]
+    return pytest.mark.parametrize("case", recorded, ids=[case["name"] for case in recorded])
+
+
+def tiny_model(kind, vocab_size, positions=512):
+    """A real architecture, small and with random weights."""
+    import torch
+    import transformers
+
+    torch.manual_seed(0)
+    shape = {"vocab_size": vocab_size, "hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
+    config = transformers.AutoConfig.for_model(kind, max_position_embeddings=positions, initializer_range=0.2, **shape)
+    return transformers.AutoModelForCausalLM.from_config(config).eval()

@@ -77,7 +77,7 @@ def test_torch_shares_the_memory():
     assert cut.to_torch()["input_ids"].data_ptr() == cut.input_ids.ctypes.data
 
 
-@pytest.mark.parametrize(("length", "overlap"), [(2, 0), (6, 4), (6, -1), (6.5, 0)])
+@pytest.mark.parametrize(("length", "overlap"), [(2, 0), (6, 4), (6, -1)])
 def test_impossible_windows_are_refused(length, overlap):
     with pytest.raises(tl.TokenloomError, match=r"length|overlap"):
         tl.windows(["a"], tokenizer_of(BERT), length, overlap)

@@ -11,6 +11,9 @@ if TYPE_CHECKING:
     from tokenloom.errors import InputError as InputError
     from tokenloom.errors import TokenloomError as TokenloomError
     from tokenloom.ragged import Ragged as Ragged
+    from tokenloom.run.batch import Batch as Batch
+    from tokenloom.run.loader import Loader as Loader
+    from tokenloom.run.run import Run as Run
     from tokenloom.tokenizer.cudf import write_hash_file as write_hash_file
     from tokenloom.tokenizer.tokenizer import Tokenizer as Tokenizer
     from tokenloom.windowing import Windows as Windows
@@ -18,7 +21,10 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that `tokenloom --help` pays for none of them.
 _HOMES = {
+    "Batch": "run.batch",
     "Corpus": "corpus.corpus",
+    "Loader": "run.loader",
+    "Run": "run.run",
     "InputError": "errors",
     "Ragged": "ragged",
     "Tokenizer": "tokenizer.tokenizer",

@@ -1,6 +1,7 @@
 """JSON files that name their format and version, and carry a checksum of their meaning."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,6 +21,12 @@ def write(path: Path, content: object, format: str, version: int) -> None:
     fields = {"format": format, "version": version, **msgspec.to_builtins(content)}
     # Python's `json`, since it alone can write a file name that is not UTF-8.
     write_atomically(path, json.dumps(fields | {"checksum": _checksum(fields)}, indent=1).encode() + b"\n")
+
+
+def has_format(path: Path, format: str) -> bool:
+    """Whether a file starts as one of this format does, damaged or not."""
+    with path.open("rb") as file:
+        return re.match(rb'\s*\{\s*"format":\s*"%b"' % format.encode(), file.read(200)) is not None
 
 
 def read(path: Path, kind: type[Content], format: str, version: int) -> Content:

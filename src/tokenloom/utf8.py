@@ -3,7 +3,7 @@
 Arrow arrays are wrapped buffer by buffer, because `pyarrow.array` imports pandas, which takes 0.3 s.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
 from typing import Any
 
@@ -134,10 +134,21 @@ def invalid_rows(texts: Ragged) -> list[int]:
     return []
 
 
+def objects_of_pandas(series: Any) -> list[Any]:
+    """Its items, with None for whatever pandas counts as missing."""
+    return list(series.astype(object).where(series.notna(), None))
+
+
 def blocks_of(texts: Any) -> Iterator[Ragged]:
     """Blocks of any collection of texts: one string, an iterable of them, or a column that exports Arrow."""
     if isinstance(texts, Ragged):
         yield from texts.blocks(BLOCK_BYTES)
+    elif isinstance(texts, Mapping) or (not isinstance(texts, Iterable) and not hasattr(texts, "__arrow_c_array__")):
+        raise TokenloomError(
+            f"A {type(texts).__name__} is not a column of texts. Give a list of strings, or one column."
+        )
+    elif hasattr(texts, "iloc") and texts.ndim == 1 and texts.dtype == object:
+        yield from blocks_of(objects_of_pandas(texts))
     elif hasattr(texts, "__arrow_c_stream__") or hasattr(texts, "__arrow_c_array__"):
         yield from _arrow_blocks(texts)
     else:

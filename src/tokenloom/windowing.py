@@ -1,12 +1,13 @@
 """Texts straight to padded token windows, for an encoder."""
 
 from collections.abc import Sequence
+from operator import index
 from typing import Any
 
 import numpy as np
 
 from tokenloom import utf8
-from tokenloom.errors import import_extra
+from tokenloom.errors import check_index, import_extra
 from tokenloom.kernels import tables
 from tokenloom.kernels.loader import Kernel
 from tokenloom.layouts.gather import NO_IDS, form_of, gather, number, stores_of
@@ -32,6 +33,7 @@ class _Cutter:
         self._size = window_size(length, overlap, len(frame[0]) + len(frame[1]))
         self._overlap, self._truncate = overlap, truncate
         self.form = form_of(length, tokenizer.pad_id if pad_id is None else pad_id, frame=frame)
+        check_index("pad id", self.form.pad, 1 << 31)
         examples = np.empty(0, tokenizer.dtype), NO_IDS, np.empty(0, _INT32)
         self.whole_texts = _whole_texts.builtin(self.form, empty_spans(1), NO_IDS, *examples, later=3)
 
@@ -113,7 +115,7 @@ def windows(
     """
     if not isinstance(tokenizer, Tokenizer):
         tokenizer = Tokenizer(tokenizer)
-    options = length, overlap, truncate, special_tokens, pad_id
+    options = index(length), index(overlap), truncate, special_tokens, pad_id
     cutter = tokenizer.derived.get(options) or tokenizer.derived.setdefault(options, _Cutter(tokenizer, *options))
     if offsets:
         texts = Ragged.concat([utf8.from_strings([]), *utf8.blocks_of(texts)])

@@ -29,6 +29,7 @@ from support import (
 import tokenloom as tl
 from tokenloom.corpus.folder import Folder
 from tokenloom.corpus.shards import ShardMaker
+from tokenloom.corpus.verify import verify
 from tokenloom.tokenizer.words.engine import WordEngine
 
 TEXTS = awkward_texts(3000)
@@ -243,8 +244,10 @@ def test_a_different_job_needs_overwrite_which_spares_other_files(build, write, 
     assert [path.read_text() for path in mine] == ["mine"] * 3
 
 
-@pytest.mark.parametrize("name", ["manifest.json", "shard-00000.bin", "tokenizer/tokenizer.json", "unfinished/x"])
+@pytest.mark.parametrize("name", ["manifest.json", "shard-00000.bin", "tokenizer/tokenizer.json"])
 def test_a_stranger_s_file_is_never_replaced(build, write, tmp_path, name):
+    with pytest.raises(tl.TokenloomError, match="no documents"):
+        build(iter([""]), out=tmp_path / "out")
     theirs = write(f"out/{name}", "{}")
     for _ in range(2):
         with pytest.raises(tl.TokenloomError, match="not written by tokenloom"):
@@ -286,3 +289,17 @@ def test_other_tools_read_the_manifest_source_map_and_tokenizer(build, write):
     ]
     assert json.loads((out / "manifest.json").read_text())["libraries"]["tokenizers"] == tokenizers.__version__
     assert AutoTokenizer.from_pretrained(out / "tokenizer")("Hi").input_ids == [101, 7632, 102]
+
+
+def test_the_old_corpus_stays_until_new_documents_are_ready(build, write, tmp_path):
+    source, out = write("a.jsonl", jsonl(["a"])), tmp_path / "out"
+    before = contents(build(source, out=out).path)
+    broken = write("b.jsonl", jsonl(["b"] * 400_000) + "{")
+    for inputs, options in [(source, {"text": "txet", "on_error": "skip"}), ([source, broken], {})]:
+        with pytest.raises(tl.TokenloomError, match=r"no field 'txet'|not valid JSON"):
+            build(inputs, out=out, overwrite=True, **options)
+        assert contents(out) == before
+    stray = write("out/shard-00007.bin", "mine")
+    with pytest.raises(tl.TokenloomError, match="not written by tokenloom"):
+        build(source, out=out, overwrite=True, no_eos=True)
+    assert verify(tl.Corpus(out)) == [f"{stray}: the manifest does not list it"]

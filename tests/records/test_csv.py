@@ -62,6 +62,9 @@ def test_cells_are_never_interpreted(build, write):
         "id,text\n1,a b\n2,c",
         "\ufeffid,text\r\n1,a b\r\n2,c\r\n",
         "id,text\r1,a b\r2,c\r",
+        'id, text\n1, "a b"\n2, c\n',
+        "My export\n\ntext\na b\nc\n",
+        pytest.param("wide column," * 8000 + "text\n" + "," * 8000 + "a b\n" + "," * 8000 + "c\n", id="wide"),
         "sep=;\nid;text\n1;a b\n2;c\n",
         "Export of 3 May\n,\n\nID, Text \n1,a b\n\n   \n2,c\n,,,\n",
         '"id"\t"TEXT"\n1\t"a b"\n2\tc\n',
@@ -89,8 +92,12 @@ def test_options_for_other_dialects(build, write):
         ("id,text,label\n1,a\nb,x\n", "line 2: the row does not have 3 cell"),
         ('text\n"a" b\n', "line 2: a cell goes on after its closing quote.*--no-quotes"),
         ('text\na\n"b\nc\n', "line 3: a quote is never closed"),
+        ("id,type,content\n1,image,a cat\n2,text,hello\n", "line 1: .*fields are: 'id', 'type', 'content'"),
+        ("one record\nText\nlast record\n", "line 2: 'text' could be a header under a title, or a record"),
+        ("one record\nwell, two\nthird record\n", "line 2: most rows have one cell"),
+        ('id\ttext\n1\t"Hello\n2\tsecond\n3\tit is 5"\n', "line 2: a quote here runs on to line 4.*--no-quotes"),
         ("text,text\na,b\n", "2 columns are named 'text'"),
-        (b"text\ncaf\xe9\n", "line 2: the text is not UTF-8"),
+        (b"text\ncaf\xe9\n", "line 2: the field 'text' is not UTF-8"),
     ],
 )
 @pytest.mark.bounds
@@ -115,3 +122,12 @@ def test_banking77(shared, build):
     path = shared / "real" / "banking77_test.csv"
     with path.open(newline="") as file:
         assert texts_of(build(path)) == [row["text"] for row in csv.DictReader(file)]
+
+
+def test_a_stray_quote_never_hides_rows(build, write):
+    with pytest.raises(tl.InputError, match="line 2: a quote here runs on to line 4"):
+        build(write("a.csv", 'id,text\n1,"oops\n2,two\n3,"three"\n4,four\n'), on_error="skip")
+
+
+def test_lines_are_counted_by_the_header_s_line_end(build, write):
+    assert lines_of(build(write("a.csv", 'text\rone a\r"two\nb"\rthree c\r'))) == [2, 3, 4]

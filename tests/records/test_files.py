@@ -70,8 +70,8 @@ def test_folders_and_globs(build, write, tmp_path):
 
 def test_the_output_is_never_taken_for_input(build, write, tmp_path):
     write("data/shard-00000.jsonl", jsonl(["a", ""]))
-    for out in (tmp_path / "data" / "out", tmp_path / "data" / "out"):
-        assert texts_of(build(tmp_path / "data", out=out)) == ["a"]
+    for out in ("out", "out", "other", ".", "."):
+        assert texts_of(build(tmp_path / "data", out=tmp_path / "data" / out, format="jsonl")) == ["a"]
 
 
 def test_what_is_no_data_file(build, write, tmp_path):
@@ -87,3 +87,32 @@ def test_what_is_no_data_file(build, write, tmp_path):
     ]:
         with pytest.raises(tl.TokenloomError, match=message):
             build(path)
+
+
+@pytest.mark.parametrize(
+    "content", ["one line\nText\nlast line\n", "| Kind | Text |\n| --- | --- |\n", "We have:\naudio, text, video\n"]
+)
+def test_prose_is_not_taken_for_csv(build, write, content):
+    assert texts_of(build(write("README.md", content))) == content.splitlines()
+
+
+@pytest.mark.parametrize("ending", ["", "\r", "\r\n", "\n"])
+def test_lines_ended_by_cr(build, write, ending):
+    corpus = build(write("a.txt", f"a\rb\rc{ending}"), shard_size=3)
+    assert (texts_of(corpus), corpus.manifest.counts.records) == (["a", "b", "c"], 3)
+
+
+def test_only_a_file_s_start_can_mark_an_archive(build, write):
+    assert len(build(write("a.txt", "aaaa\nBZh91AY&SY is magic\ncc\n"), shard_size=3)) == 3
+
+
+def test_a_byte_that_the_encoding_lacks_is_one_record_s_fault(build, write):
+    path = write("a.txt", b"caf\xe9\n" * 1000 + b"\x81\n")
+    with pytest.raises(tl.InputError, match=r"line 1001: .* not valid cp1252"):
+        build(path, encoding="cp1252")
+    assert set(texts_of(build(path, encoding="cp1252", on_error="skip"))) == {"café"}
+
+
+def test_plain_text_has_no_fields(build, write):
+    with pytest.raises(tl.InputError, match=r"no field 'body'.*--format"):
+        build(write("a.txt", '{"body": "a"}'), text="body")

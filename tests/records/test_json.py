@@ -20,13 +20,13 @@ def any_block_size(request, monkeypatch):
     """After the head, which shows the format, reads are tiny, so that records straddle them."""
     from tokenloom.records import window
 
-    extend = window.Window.extend
+    extend = window.Window._read
 
     def small(self):
         monkeypatch.setattr(window, "BLOCK_BYTES", request.param if hasattr(self, "head") else 64)
         extend(self)
 
-    monkeypatch.setattr(window.Window, "extend", small)
+    monkeypatch.setattr(window.Window, "_read", small)
 
 
 @given(
@@ -130,7 +130,11 @@ def test_a_line_of_many_blocks(build, write):
         ("a.jsonl", '{"text": "a"}\n{"text": 7}', "line 2: the field 'text' holds a number"),
         ("a.jsonl", '{"text": ["a"]}', "holds a list"),
         ("a.jsonl", '{"text": "a"}\n[1]', "line 2: the record is a list"),
-        ("a.jsonl", b'{"text": "a"}\n{"text": "caf\xe9"}', "line 2: the text is not UTF-8 .byte 0xe9.*--encoding"),
+        (
+            "a.jsonl",
+            b'{"text": "a"}\n{"text": "caf\xe9"}',
+            "line 2: the field 'text' is not UTF-8 .byte 0xe9.*--encoding",
+        ),
         ("a.jsonl", '{"text": "a"}'.encode("utf-16"), "UTF-16.*--encoding utf-16"),
         ("a.jsonl", '{"text": "a", "b": ' + "[" * 100_000, "nested more than 512"),
         ("a.json", '[{"text": "a"},\n{"text": "b"}', "line 2: item 3: not valid JSON .the file is cut short"),
@@ -145,3 +149,15 @@ def test_a_line_of_many_blocks(build, write):
 def test_bad_input_names_file_line_and_remedy(build, write, name, content, message):
     with pytest.raises(tl.InputError, match=f"{name}.*{message}"):
         build(write(name, content))
+
+
+def test_stray_lines_are_skipped_and_never_become_records(build, write):
+    for first in ("[INFO] start", "[1, 2]", '{ "id": 1,\n"x"\n}'):
+        assert texts_of(build(write("a.jsonl", f'{first}\n{{"text": "a"}}'), on_error="skip")) == ["a"]
+    assert texts_of(build(write("a.jsonl", '{\n{"text": "a"}'), on_error="skip", format="jsonl")) == ["a"]
+
+
+def test_null_on_the_way_to_a_field_is_empty(build, write):
+    records = [{"m": None}, {"m": {"t": "a"}}]
+    for source in (write("a.jsonl", jsonl(records)), iter(records)):
+        assert build(source, text="m.t").manifest.counts.empty == 1

@@ -62,8 +62,10 @@ def test_a_list_is_paths_or_texts(build, write):
     path = str(write("a.txt", "from the file\n"))
     assert texts_of(build([path])) == ["from the file"]
     assert texts_of(build(iter([path]))) == [path]
-    with pytest.raises(tl.InputError, match="no such file"):
-        build([path, "typo.jsonl"])
+    assert texts_of(build(Path(path).parent.glob("*.txt"))) == texts_of(build({path})) == ["from the file"]
+    for typo in ("typo.jsonl", "nope/*", "nope/my data.jsonl", "nope/"):
+        with pytest.raises(tl.InputError, match="no such file"):
+            build([typo])
     with pytest.raises(tl.TokenloomError, match="paths or texts"):
         build([path, "a text"])
 
@@ -76,7 +78,7 @@ def test_bad_tables(build, write, tmp_path):
         (whole, {"keep": "uri"}, "no field 'uri'.*'id'.*--keep"),
         (write("cut.parquet", whole.read_bytes()[:-9]), {}, r"cut\.parquet: this cannot be read as Parquet"),
         (write("junk.arrow", b"junk" * 9), {}, "cannot be read as Arrow"),
-        (pa.table({"text": [b"a", b"\xff"]}), {}, "line 2: the text is not UTF-8"),
+        (pa.table({"text": [b"a", b"\xff"]}), {}, "line 2: the field 'text' is not UTF-8"),
         (iter(["a", 7]), {}, "line 2: the field 'text' holds a number"),
         (iter([{"body": "a"}]), {}, "fields are: 'body'"),
         ({"text": ["a"]}, {}, "not a source of records"),
@@ -102,3 +104,26 @@ def test_the_files_of_parquet_testing(shared, build):
             ]
             checked += 1
     assert checked > 20
+
+
+def test_columns_of_python_objects(build, gpt2):
+    import pandas as pd
+
+    frame = pd.DataFrame({"text": ["x\ud83d", 3, float("nan"), "b"], "mixed": [1, "x", None, 2.5]}, dtype=object)
+    corpus = build(frame, on_error="skip", keep="mixed")
+    assert (texts_of(corpus), corpus.source(1).fields) == (["x\ufffd", "b"], {"mixed": "2.5"})
+    assert [(record.line, record.reason) for record in corpus.dropped()] == [(2, "not text"), (3, "empty")]
+    assert gpt2.encode(frame["text"][2:]).to_list() == [[], [65]]
+    with pytest.raises(tl.InputError, match="fields are: 'text', 'mixed'"):
+        build(frame, text="body")
+
+
+def test_a_dataset_s_transform_and_its_saved_folder(build, tmp_path):
+    import datasets
+
+    dataset = datasets.Dataset.from_dict({"text": ["a"]})
+    assert texts_of(build(dataset.with_transform(lambda rows: {"text": [text.upper() for text in rows["text"]]}))) == [
+        "A"
+    ]
+    dataset.save_to_disk(tmp_path / "saved")
+    assert texts_of(build(tmp_path / "saved")) == ["a"]

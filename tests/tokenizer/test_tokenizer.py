@@ -41,7 +41,13 @@ def test_every_form_of_column(gpt2):
 
 @pytest.mark.parametrize(
     ("texts", "message"),
-    [(["a", 7], "Text 1 is of type int"), (pa.array([1]), "int64"), (pa.array([b"a", b"\xff"]), "Text 1 is not UTF-8")],
+    [
+        (["a", 7], "Text 1 is of type int"),
+        ({"text": ["a"]}, "not a column"),
+        (None, "not a column"),
+        (pa.array([1]), "int64"),
+        (pa.array([b"a", b"\xff"]), "Text 1 is not UTF-8"),
+    ],
 )
 def test_what_is_not_text_is_refused(gpt2, texts, message):
     with pytest.raises(tl.TokenloomError, match=message):

@@ -1,6 +1,7 @@
 """The command line. A command parses, calls and prints, and imports what it needs only when it runs."""
 
 import gc
+import io
 import os
 import sys
 import warnings
@@ -9,12 +10,12 @@ from typing import Annotated
 import typer
 
 import tokenloom
-from tokenloom.cli import build, inspect
+from tokenloom.cli import build, inspect, plan, show
 from tokenloom.cli.terminal import complain
 from tokenloom.errors import TokenloomError
 
 app = typer.Typer(help=tokenloom.__doc__, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (build.build, inspect.info, inspect.verify):
+for command in (build.build, inspect.info, inspect.verify, plan.plan, show.show):
     app.command()(command)
 
 
@@ -38,6 +39,8 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports make many objects and no garbage.
     gc.set_threshold(100_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     warnings.showwarning = lambda message, *_, **__: complain("warning", str(message))
     try:
         app()

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from tokenloom.cli.inspect import print_ledger
-from tokenloom.cli.terminal import JsonFlag, print_json, progress_bar, say
+from tokenloom.cli.terminal import JsonFlag, option, print_json, progress_bar, say
 
 _UNITS = {"": 1, "b": 1} | {
     prefix + suffix: base ** (power + 1)
@@ -24,10 +24,6 @@ def _byte_count(size: str) -> int:
     return int(float(match[1]) * _UNITS[match[2]])
 
 
-def _option(panel: str, help: str, *names: str, **settings: Any) -> Any:
-    return typer.Option(*names, help=help, rich_help_panel=panel, **settings)
-
-
 def build(
     context: typer.Context,
     inputs: Annotated[list[str], typer.Argument(help="Files, folders or globs, or - for standard input.")],
@@ -36,46 +32,46 @@ def build(
     ],
     out: Annotated[Path, typer.Option("--out", "-o", help="The folder for the corpus.")],
     text: Annotated[
-        str | None, _option("Reading", "The field with the text; dots reach into nested ones.", show_default="text")
+        str | None, option("Reading", "The field with the text; dots reach into nested ones.", show_default="text")
     ] = None,
-    keep: Annotated[str, _option("Reading", "Fields to copy to the source map, such as id,url.")] = "",
+    keep: Annotated[str, option("Reading", "Fields to copy to the source map, such as id,url.")] = "",
     format: Annotated[
         Literal["jsonl", "json", "csv", "tsv", "parquet", "arrow", "text"] | None,
-        _option(
+        option(
             "Reading",
             "jsonl, json, csv, tsv, parquet, arrow or text.",
             metavar="NAME",
             show_default="from the file's name",
         ),
     ] = None,
-    per_file: Annotated[bool, _option("Reading", "Each whole file is one text.", "--per-file")] = False,
-    no_header: Annotated[bool, _option("Reading", "A CSV's first row is a record.", "--no-header")] = False,
-    delimiter: Annotated[str | None, _option("Reading", "A CSV's delimiter.", show_default="from the header")] = None,
-    no_quotes: Annotated[bool, _option("Reading", "Quotes in a CSV or TSV are plain text.", "--no-quotes")] = False,
-    encoding: Annotated[str | None, _option("Reading", "The files' encoding.", show_default="utf-8")] = None,
+    per_file: Annotated[bool, option("Reading", "Each whole file is one text.", "--per-file")] = False,
+    no_header: Annotated[bool, option("Reading", "A CSV's first row is a record.", "--no-header")] = False,
+    delimiter: Annotated[str | None, option("Reading", "A CSV's delimiter.", show_default="from the header")] = None,
+    no_quotes: Annotated[bool, option("Reading", "Quotes in a CSV or TSV are plain text.", "--no-quotes")] = False,
+    encoding: Annotated[str | None, option("Reading", "The files' encoding.", show_default="utf-8")] = None,
     on_error: Annotated[
-        Literal["stop", "skip"], _option("Reading", "Stop at a bad record, or list it and go on.")
+        Literal["stop", "skip"], option("Reading", "Stop at a bad record, or list it and go on.")
     ] = "stop",
     eos: Annotated[
-        str | None, _option("Tokens", "The token that ends each document.", show_default="the tokenizer's")
+        str | None, option("Tokens", "The token that ends each document.", show_default="the tokenizer's")
     ] = None,
-    no_eos: Annotated[bool, _option("Tokens", "Add no end token.", "--no-eos")] = False,
+    no_eos: Annotated[bool, option("Tokens", "Add no end token.", "--no-eos")] = False,
     parse_special: Annotated[
-        bool, _option("Tokens", "A special token typed in a text becomes that token.", "--parse-special")
+        bool, option("Tokens", "A special token typed in a text becomes that token.", "--parse-special")
     ] = False,
-    lowercase: Annotated[bool | None, _option("Tokens", "Whether a vocab.txt is uncased.")] = None,
+    lowercase: Annotated[bool | None, option("Tokens", "Whether a vocab.txt is uncased.")] = None,
     engine: Annotated[
         Literal["auto", "words", "gigatoken", "tokenizers"],
-        _option("Tokens", "auto, words, gigatoken or tokenizers. All give the same ids.", metavar="NAME"),
+        option("Tokens", "auto, words, gigatoken or tokenizers. All give the same ids.", metavar="NAME"),
     ] = "auto",
     workers: Annotated[
-        int | None, _option("Running", "Threads that parse and tokenize.", show_default="all cores")
+        int | None, option("Running", "Threads that parse and tokenize.", show_default="all cores")
     ] = None,
-    executor: Annotated[Literal["local"], _option("Running", "Where shards are made.")] = "local",
+    executor: Annotated[Literal["local"], option("Running", "Where shards are made.")] = "local",
     shard_size: Annotated[
-        int, _option("Running", "Input for each shard, as stored.", parser=_byte_count, metavar="BYTES")
+        int, option("Running", "Input for each shard, as stored.", parser=_byte_count, metavar="BYTES")
     ] = "1GiB",  # type: ignore[assignment]
-    overwrite: Annotated[bool, _option("Running", "Replace the corpus of a different job.", "--overwrite")] = False,
+    overwrite: Annotated[bool, option("Running", "Replace the corpus of a different job.", "--overwrite")] = False,
     json: JsonFlag = False,
 ) -> None:
     """Tokenize files into a corpus. The same command resumes a build that was interrupted."""

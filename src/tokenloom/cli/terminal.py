@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -34,8 +34,8 @@ def complain(kind: str, message: str) -> None:
     print(f"{kind}: {visible(near(message))}", file=sys.stderr)
 
 
-def print_json(report: object) -> None:
-    print(json.dumps(report, indent=2))
+def print_json(report: object, indent: int | None = 2) -> None:
+    print(json.dumps(report, indent=indent))
 
 
 def print_columns(rows: Iterable[Sequence[str]], right: Sequence[int] = ()) -> None:
@@ -65,3 +65,42 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int | None], object] | N
     with progress.Progress(label, *columns, console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task(label, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def option(panel: str, help: str, *names: str, **settings: Any) -> Any:
+    return typer.Option(*names, help=help, rich_help_panel=panel, **settings)
+
+
+def place(source: dict[str, Any]) -> str:
+    return (
+        near(source["path"])
+        + f":{source['line']}" * bool(source["line"])
+        + f" (item {source['item']})" * bool(source["item"])
+    )
+
+
+def print_legend() -> None:
+    print_stretches(
+        [
+            {"text": "Tokens that carry loss", "learned": True},
+            {"text": " are marked; the rest are context.", "learned": False},
+        ],
+        "",
+    )
+
+
+def print_stretches(stretches: list[dict[str, Any]], gutter: str = "│ ") -> None:
+    """Learned text is green in a terminal, and ⟦bracketed⟧ elsewhere. The gutter keeps text apart from headings."""
+    if not stretches:
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    console, text = Console(soft_wrap=True), Text(gutter)
+    coloured = console.is_terminal and console.color_system and not console.no_color
+    for stretch in stretches:
+        shown = stretch["text"] if coloured or not stretch["learned"] else f"⟦{stretch['text']}⟧"
+        for number, line in enumerate(shown.split("\n")):
+            text.append(f"\n{gutter}" * (number > 0))
+            text.append(visible(line), "green" if stretch["learned"] else "dim")
+    console.print(text)

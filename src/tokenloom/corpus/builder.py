@@ -15,7 +15,7 @@ from tokenloom.corpus.corpus import Corpus
 from tokenloom.corpus.documents import TextRecipe
 from tokenloom.corpus.dropped import read_dropped
 from tokenloom.corpus.feed import Feed
-from tokenloom.corpus.folder import Folder, Job, is_ours
+from tokenloom.corpus.folder import UNFINISHED, Folder, Job
 from tokenloom.corpus.manifest import Counts, Manifest, Settings, Shard, TokenizerCopy
 from tokenloom.corpus.plan import group_pieces, reusable_shards, shard_name
 from tokenloom.corpus.shards import ShardMaker
@@ -72,6 +72,7 @@ def build(
         end=options.end_token(tokenizer, eos, no_eos),
         text=text,
         keep=options.kept_names(keep),
+        format=format,
         header=not no_header,
         delimiter=options.checked_delimiter(delimiter),
         quotes=not no_quotes,
@@ -81,7 +82,7 @@ def build(
     )
     recipe = TextRecipe(tokenizer, settings, workers)
     out = Path(os.path.abspath(Path(out).expanduser()))
-    feed = Feed(inputs, format, settings, recipe.fields, lambda path: is_ours(out, path))
+    feed = Feed(inputs, settings, recipe.fields)
     feed.check_start(stop=on_error == "stop")
     done = 0
 
@@ -118,7 +119,11 @@ def _fill(maker: ShardMaker, tokenizer: Tokenizer, overwrite: bool) -> None:
         folder.tidy()
         return
     copy = TokenizerCopy(
-        tokenizer.name, tokenizer.engine, tokenizer.vocab_size, {name: digest(data) for name, data in files.items()}
+        tokenizer.name,
+        tokenizer.engine,
+        tokenizer.vocab_size,
+        tokenizer.pad_id,
+        {name: digest(data) for name, data in files.items()},
     )
     folder.begin(job, list(whole.values()))
     shards = [] if planned else list(maker.from_stream())
@@ -141,7 +146,7 @@ def _describe(
 
     counts = Counts.of(shards)
     if not counts.documents:
-        first = next(read_dropped(out, shards), None)
+        first = next(read_dropped(out / UNFINISHED, shards), None)
         example = f" The first is {first.path}, line {first.line}: {first.cause or first.reason}." if first else ""
         raise TokenloomError(
             f"There are no documents: of {counts.records:,} records, {counts.empty:,} are empty and "

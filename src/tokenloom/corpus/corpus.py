@@ -15,6 +15,8 @@ from tokenloom.corpus.manifest import Manifest
 from tokenloom.corpus.megatron import Index, map_file
 from tokenloom.corpus.sources import Source, SourceMap
 from tokenloom.errors import InputError, TokenloomError, check_index
+from tokenloom.kernels.loader import Kernel
+from tokenloom.kernels.tables import Store
 from tokenloom.ragged import Array, offsets_of
 
 if TYPE_CHECKING:
@@ -22,6 +24,9 @@ if TYPE_CHECKING:
 
 # Each mapped file holds a descriptor, and a process often has only 1,024 of them.
 _OPEN_SHARDS = 128
+_NO_MASK = np.empty(0, bool)
+
+_find_first = Kernel("spans.find_first")
 
 
 class OpenShard:
@@ -74,6 +79,13 @@ class Corpus:
         self.firsts = offsets_of(np.array(counts if self.manifest else [len(self.shard(0).index.lengths)]))
         self.has_masks = bool(self.manifest) and manifest.MASK in filled[0].files
 
+    @classmethod
+    def of(cls, corpus: "Corpus | str | os.PathLike[str]", tokenizer: Any = None) -> "Corpus":
+        """`corpus` itself if it is open already and needs no tokenizer."""
+        if isinstance(corpus, Corpus):
+            return corpus if tokenizer is None or corpus.manifest else cls(corpus.path, tokenizer)
+        return cls(corpus, tokenizer)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Corpus, (self.path, self._given_tokenizer)
 
@@ -101,7 +113,7 @@ class Corpus:
     def tokenizer(self) -> "Tokenizer":
         from tokenloom.tokenizer.tokenizer import Tokenizer
 
-        if self._given_tokenizer is not None:
+        if self._given_tokenizer is not None and not self.manifest:
             return Tokenizer.of(self._given_tokenizer)
         if not self.manifest:
             raise TokenloomError(f"{self.path} does not record its tokenizer. Name it with --tokenizer.")
@@ -111,7 +123,14 @@ class Corpus:
     def has_tokenizer(self) -> bool:
         return self.manifest is not None or self._given_tokenizer is not None
 
+    @property
+    def has_tokens(self) -> bool:
+        """False for a foreign index whose .bin is not at hand."""
+        return self.manifest is not None or Path(self.prefixes[0] + manifest.BIN).exists()
+
     def _locate(self, document: int) -> tuple[OpenShard, int]:
+        if not hasattr(document, "__index__"):
+            raise TypeError(f"A corpus takes one document's number, not a {type(document).__name__}.")
         document = document + len(self) if -len(self) <= document < 0 else document
         check_index("document", document, len(self))
         number = int(self.firsts.searchsorted(document, "right")) - 1
@@ -127,10 +146,37 @@ class Corpus:
         shard, span = self._span(document)
         return shard.tokens[span]
 
+    def stores(self, documents: Array, number: int = 0) -> list[tuple[Store, str]]:
+        """The shards that hold these documents, as the gather takes them. `number` is this corpus's in a blend."""
+        wanted = [0] if len(self.prefixes) == 1 else set((self.firsts.searchsorted(documents, "right") - 1).tolist())
+        stores = []
+        for index in wanted:
+            shard = self.shard(index)
+            mask, table = shard.mask if self.has_masks else _NO_MASK, shard.index
+            store = Store(
+                shard.tokens, mask, table.pointers, table.dtype.itemsize, table.lengths, number, self.firsts[index]
+            )
+            stores.append((store, shard.prefix + manifest.IDX))
+        return stores
+
     def loss_mask(self, document: int) -> Array:
         """True on the tokens to learn, which in plain text is all of them."""
         shard, span = self._span(document)
         return shard.mask[span] if self.has_masks else np.ones(span.stop - span.start, bool)
+
+    def first_learned(self, documents: Array) -> Array:
+        """Where each of these examples has its first token with loss."""
+        return self.first_other_than(documents, 0, "mask")
+
+    def first_other_than(self, documents: Array, ignored: int, array: str = "tokens") -> Array:
+        """Where each of these documents first holds another value, or else its length."""
+        numbers, firsts = self.firsts.searchsorted(documents, "right") - 1, np.empty(len(documents), np.int64)
+        for number in set(numbers.tolist()):
+            shard, rows = self.shard(number), documents[numbers == number] - self.firsts[number]
+            found = np.empty(len(rows), np.int64)
+            _find_first(getattr(shard, array), shard.index.starts(rows), shard.index.lengths[rows], ignored, found)
+            firsts[numbers == number] = found
+        return firsts
 
     def text(self, document: int) -> str:
         """A document decoded, with its special tokens."""

@@ -1,10 +1,12 @@
 """A build's input: files, which can be planned and read again, or a stream, which can be read once."""
 
-from collections.abc import Callable, Iterator
-from itertools import chain
+from collections.abc import Iterator
+from itertools import chain, islice
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from tokenloom.corpus.folder import is_corpus_file
 from tokenloom.corpus.manifest import Settings
 from tokenloom.errors import InputError
 from tokenloom.records.inputs import find_files, format_of, is_pipe, names_in
@@ -17,18 +19,16 @@ _SEARCH_BYTES = 16 << 20
 
 
 class Feed:
-    def __init__(
-        self,
-        inputs: Any,
-        format: str | None,
-        settings: Settings,
-        fields: tuple[Field, ...],
-        is_output: Callable[[str], bool],
-    ) -> None:
+    def __init__(self, inputs: Any, settings: Settings, fields: tuple[Field, ...]) -> None:
+        format, label = settings.format, f"<{type(inputs).__name__}>"
+        if isinstance(inputs, Iterator) and not hasattr(inputs, "__arrow_c_stream__"):
+            first = list(islice(inputs, 1))
+            inputs = sorted(chain(first, inputs)) if first and isinstance(first[0], PathLike) else chain(first, inputs)
         kept = (Field(name, text=False, required=False) for name in settings.keep)
         self._options = ReadOptions(
             (*fields, *kept),
             settings.text is not None,
+            format,
             settings.header,
             settings.delimiter,
             settings.quotes,
@@ -41,18 +41,16 @@ class Feed:
         names = names_in(inputs)
         self.in_memory, self._source = names is None, inputs
         paths = find_files(
-            names or [], any_suffix=bool(format or settings.per_file), is_output=is_output, notes=self.notes
+            names or [], any_suffix=bool(format or settings.per_file), is_output=is_corpus_file, notes=self.notes
         )
         self._stamps = {path: _stamp(path) for path in paths if not is_pipe(path)}
         if self.in_memory:
-            self.pieces = [Piece(f"<{type(inputs).__name__}>")]
+            self.pieces = [Piece(label)]
         elif len(self._stamps) < len(paths):
             sizes = {path: stamp[0] for path, stamp in self._stamps.items()}
             self.pieces = [Piece(path, format or format_of(path), 0, sizes.get(path)) for path in paths]
         else:
-            self.pieces = [
-                piece for path in paths for piece in cut_file(path, format, self._options, settings.shard_size)
-            ]
+            self.pieces = [piece for path in paths for piece in cut_file(path, self._options, settings.shard_size)]
             self.size = sum(piece.size for piece in self.pieces)
         self.stream: Iterator[Block] = self.read(self.pieces, self.notes if self.size is None else [])
 

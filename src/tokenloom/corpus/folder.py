@@ -1,13 +1,16 @@
 """The output folder while a build owns it.
 
-Shards are written inside `unfinished/` and moved out whole, each followed by a receipt. The manifest
-comes last, so a folder without one is never a corpus.
+Shards are written inside a hidden folder and moved out whole, each followed by a receipt. What the folder
+held before stays until the first new documents are ready. The manifest comes last, so a folder without one
+is never a corpus.
 """
 
 import contextlib
 import fcntl
+import os
 import re
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec import Struct
@@ -18,7 +21,7 @@ from tokenloom.corpus.manifest import Manifest, Settings, Shard
 from tokenloom.errors import InputError, TokenloomError
 from tokenloom.storage import digest_file, sync, write_atomically
 
-UNFINISHED, LOCK = "unfinished", ".tokenloom.lock"
+UNFINISHED, LOCK = ".tokenloom-unfinished", ".tokenloom.lock"
 _JOB, _RECEIPT = "tokenloom-job", "tokenloom-receipt"
 _SHARD_FILE = re.compile(rf"shard-\d{{5,}}({'|'.join(map(re.escape, manifest.SUFFIXES))})")
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json")
@@ -29,14 +32,29 @@ class Job(Struct, frozen=True):
     paths: list[str]
 
 
-def is_ours(folder: Path, path: str) -> bool:
-    """Whether a build into `folder`, which must be absolute, could have written `path`."""
-    name = path.removeprefix(f"{folder}/")
-    return bool(
-        _SHARD_FILE.fullmatch(name)
-        or name.startswith(f"{UNFINISHED}/")
-        or name in (manifest.NAME, *(f"{manifest.TOKENIZER_FOLDER}/{file}" for file in _TOKENIZER_FILES))
-    )
+def _is_our_name(name: str) -> bool:
+    return bool(_SHARD_FILE.fullmatch(name)) or name in (manifest.NAME, manifest.TOKENIZER_FOLDER)
+
+
+def _holds_our_work(folder: Path) -> bool:
+    described = folder / manifest.NAME
+    if described.is_file():
+        return sealed.has_format(described, manifest.FORMAT)
+    return (folder / UNFINISHED / "job").exists()
+
+
+def is_corpus_file(path: str) -> bool:
+    """Whether some build wrote this file, so that it is never taken for input."""
+    folder, name = os.path.split(path)
+    if name in _TOKENIZER_FILES:
+        folder, name = os.path.split(folder)
+    return _is_our_name(name) and _holds_our_work(Path(folder))
+
+
+def stray_shards(folder: Path, shards: Iterable[Shard]) -> list[Path]:
+    """Files that are named like a shard's and belong to none of these."""
+    listed = {shard.name + suffix for shard in shards for suffix in shard.files}
+    return sorted(path for path in folder.iterdir() if _SHARD_FILE.fullmatch(path.name) and path.name not in listed)
 
 
 def damaged_files(folder: Path, shard: Shard) -> list[Path]:
@@ -53,7 +71,9 @@ class Folder(contextlib.ExitStack):
         if path.exists() and not path.is_dir():
             raise TokenloomError(f"{path} is a file. Give a folder for the output.")
         path.mkdir(parents=True, exist_ok=True)
-        self._refuse_strangers()
+        self._job: Job | None = None
+        self._kept: list[Shard] = []
+        self._waiting: list[Shard] = []
         lock = self.enter_context((path / LOCK).open("a"))
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -64,22 +84,30 @@ class Folder(contextlib.ExitStack):
             ) from None
         # Unlocked outright, since a child forked meanwhile shares the descriptor.
         self.callback(fcntl.flock, lock, fcntl.LOCK_UN)
+        self.callback(self._remove_scraps)
 
     def _refuse_strangers(self) -> None:
-        """The lock file comes before all else that a build writes, so without it or a manifest nothing is ours."""
-        names = [entry.name for entry in self.path.iterdir()]
-        described = manifest.NAME in names and manifest.FORMAT.encode() in (self.path / manifest.NAME).read_bytes()
-        taken = [
-            n for n in names if _SHARD_FILE.fullmatch(n) or n in (manifest.NAME, manifest.TOKENIZER_FOLDER, UNFINISHED)
-        ]
-        if taken and not described and not (self.path / LOCK).exists():
+        strangers = (
+            [] if _holds_our_work(self.path) else [path for path in self.path.iterdir() if _is_our_name(path.name)]
+        )
+        with contextlib.suppress(InputError, FileNotFoundError):
+            strangers += stray_shards(self.path, Manifest.read(self.path).shards)
+        if strangers:
             raise TokenloomError(
-                f"{self.path / taken[0]} was not written by tokenloom, and is in the way. Choose another folder."
+                f"{strangers[0]} was not written by tokenloom, and is in the way. Choose another folder."
             )
+
+    def _remove_scraps(self) -> None:
+        """Leave only what a later build can resume from."""
+        if not (self.work / "job").exists():
+            self.tidy()
+        for path in self.work.glob("*"):
+            if path.name != "job" and path.suffix != ".receipt":
+                path.unlink()
 
     def earlier_work(self) -> tuple[Manifest | None, Job | None, dict[str, Shard]]:
         """The finished corpus if there is one, the job that last ran here, and the shards that it completed."""
-        if (self.path / manifest.NAME).exists():
+        if (self.path / manifest.NAME).exists() and _holds_our_work(self.path):
             finished = Manifest.read(self.path)
             paths = dict.fromkeys(source.piece.path for shard in finished.shards for source in shard.inputs)
             return (finished, Job(finished.settings, list(paths)), {shard.name: shard for shard in finished.shards})
@@ -91,31 +119,40 @@ class Folder(contextlib.ExitStack):
         return None, job, shards
 
     def begin(self, job: Job, kept: list[Shard]) -> None:
-        """Leave only the `kept` shards. A crash at any point in between leaves no receipt that lies."""
+        self._refuse_strangers()
+        self._job, self._kept = job, kept
         self.work.mkdir(exist_ok=True)
-        receipts = {f"{shard.name}.receipt" for shard in kept}
-        for path in self.work.iterdir():
-            if path.name not in receipts | {"job"}:
-                path.unlink()
+
+    def _take_over(self) -> None:
+        """Leave only the kept shards. A crash at any point in between leaves no receipt that lies."""
+        job, self._job = self._job, None
+        if job is None:
+            return
+        for path in set(self.work.glob("*.receipt")) - {self.work / f"{shard.name}.receipt" for shard in self._kept}:
+            path.unlink()
         sealed.write(self.work / "job", job, _JOB, manifest.VERSION)
-        for shard in kept:
+        for shard in self._kept:
             self._write_receipt(shard)
         (self.path / manifest.NAME).unlink(missing_ok=True)
         sync(self.path)
-        files = {shard.name + suffix for shard in kept for suffix in shard.files}
-        for path in self.path.iterdir():
-            if (_SHARD_FILE.fullmatch(path.name) and path.name not in files) or path.match(f".{manifest.NAME}.*.tmp"):
-                path.unlink()
+        for path in (*stray_shards(self.path, self._kept), *self.path.glob(f".{manifest.NAME}.*.tmp")):
+            path.unlink()
 
     def commit(self, shard: Shard) -> None:
-        for suffix in shard.files:
-            (self.work / (shard.name + suffix)).replace(self.path / (shard.name + suffix))
-        self._write_receipt(shard)
+        self._waiting.append(shard)
+        if shard.documents or self._kept or self._job is None:
+            self._take_over()
+            for ready in self._waiting:
+                for suffix in ready.files:
+                    (self.work / (ready.name + suffix)).replace(self.path / (ready.name + suffix))
+                self._write_receipt(ready)
+            self._waiting.clear()
 
     def _write_receipt(self, shard: Shard) -> None:
         sealed.write(self.work / f"{shard.name}.receipt", shard, _RECEIPT, manifest.VERSION)
 
     def finish(self, description: Manifest, tokenizer_files: dict[str, bytes]) -> None:
+        self._take_over()
         (copy := self.path / manifest.TOKENIZER_FOLDER).mkdir(exist_ok=True)
         for name, data in tokenizer_files.items():
             write_atomically(self.work / name, data)

@@ -25,6 +25,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     end: int | None
     text: str | None
     keep: list[str]
+    format: str | None
     header: bool
     delimiter: str | None
     quotes: bool
@@ -78,6 +79,7 @@ class TokenizerCopy(Struct, frozen=True):
     name: str
     engine: str
     vocab_size: int
+    pad: int
     files: dict[str, str]  # digests, by name within TOKENIZER_FOLDER
 
 

@@ -13,7 +13,7 @@ def end_token(tokenizer: Tokenizer, eos: str | None, no_eos: bool) -> int | None
         raise TokenloomError("--eos and --no-eos contradict each other. Pass one of them.")
     if no_eos:
         return None
-    end = tokenizer.eos_id if eos is None else tokenizer.token_id(eos)
+    end = tokenizer.eos_id if eos is None else tokenizer.token_id(str(eos))
     if end is None:
         raise TokenloomError(
             f"{tokenizer.name} does not say which token ends a document. Pass --eos TOKEN or --no-eos."
@@ -22,7 +22,7 @@ def end_token(tokenizer: Tokenizer, eos: str | None, no_eos: bool) -> int | None
 
 
 def kept_names(keep: Sequence[str] | str) -> list[str]:
-    names = [name.strip() for name in keep.split(",") if name.strip()] if isinstance(keep, str) else list(keep)
+    names = [name.strip() for name in keep.split(",") if name.strip()] if isinstance(keep, str) else list(keep or ())
     if taken := [name for name in names if name in sources.COLUMNS]:
         raise TokenloomError(f"The source map has its own column {taken[0]!r}. Rename that field to keep it.")
     return list(dict.fromkeys(names))

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from tokenloom.corpus.corpus import Corpus
-from tokenloom.corpus.manifest import BIN, EMPTY, Manifest, dropped_by_reason
+from tokenloom.corpus.manifest import EMPTY, Manifest, dropped_by_reason
 from tokenloom.corpus.megatron import CHUNK
 from tokenloom.errors import InputError
 from tokenloom.ragged import Array
@@ -84,7 +84,7 @@ def describe_lengths(values: Array, counts: Array) -> dict[str, Any]:
 
 def _foreign_end(corpus: Corpus) -> tuple[int | None, str]:
     """The format does not record an end token, so a sample of documents is looked at."""
-    if not corpus.path.with_name(corpus.path.name + BIN).exists():
+    if not corpus.has_tokens:
         return None, "the .bin is absent, so only lengths are known"
     sample = np.unique(np.linspace(0, len(corpus) - 1, min(len(corpus), _SAMPLED_ENDS)).astype(int))
     ends = Counter(int(ids[-1]) for ids in map(corpus.__getitem__, sample) if len(ids))

@@ -7,7 +7,7 @@ import numpy as np
 
 from tokenloom.corpus import manifest
 from tokenloom.corpus.corpus import Corpus
-from tokenloom.corpus.folder import damaged_files
+from tokenloom.corpus.folder import damaged_files, stray_shards
 from tokenloom.corpus.megatron import CHUNK
 from tokenloom.errors import InputError
 from tokenloom.storage import digest_file, read_range
@@ -30,6 +30,7 @@ def verify(corpus: Corpus) -> list[str]:
             f"{path}: {'its hash differs from the manifest' if path.exists() else 'the file is missing'}"
             for path in paths
         ]
+        faults += [f"{path}: the manifest does not list it" for path in stray_shards(corpus.path, described.shards)]
     elif corpus.has_tokenizer:
         vocab_size = corpus.tokenizer.vocab_size
 

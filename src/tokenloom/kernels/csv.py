@@ -24,6 +24,7 @@ def extract_column(
     text: Array,
     delimiter: int,
     quoting: int,
+    spaced: int,
     columns: int,
     column: int,
     out: Array,
@@ -41,6 +42,7 @@ def extract_column(
         cells, filled, outcome = 0, False, tables.FOUND
         while True:
             end = size
+            at += spaced and cells > 0 and at < len(text) and text[at] == 32
             quoted = quoting and at < len(text) and text[at] == QUOTE
             while quoting and at < len(text) and text[at] == QUOTE:
                 # Each pass reads from one quote to the next; a pass after the first began at a doubled one.

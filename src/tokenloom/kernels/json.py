@@ -205,6 +205,8 @@ def _read_field(
             else:
                 if same and name[reach] == DOT and _peek(text, at, end) == OPEN_OBJECT:
                     inner, inner_matched = at, reach + 1
+                if same and name[reach] == DOT and _peek(text, at, end) == LETTER_N and outcome == tables.MISSING:
+                    outcome = tables.ABSENT
                 at = _skip_value(text, at, end, out, size, closers)
             if at < 0:
                 return at, size, outcome

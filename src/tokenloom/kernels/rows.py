@@ -68,7 +68,9 @@ def copy_tokens(spans: Array, form: Form, first_row: int, store: Store, ids: Arr
         # Token `step` is the target of the place before it. After a prefix, only if it really follows that.
         follows = column > 0 and (start == column if len(form.prefix) else form.joined != 0)
         low = spans[span + OWNED_START] + (not follows)
-        high = min(spans[span + OWNED_STOP] + 1, size - start if form.reaches else length, form.width - column + 1)
+        # What was cut from an example is gone, but split text goes on in another row.
+        reach = size - start if form.reaches and not len(store.mask) else length
+        high = min(spans[span + OWNED_STOP] + 1, reach, form.width - column + 1)
         for step in range(low, high):
             targets[at + step - 1] = tokens[source + step]
         for step in range(low, high if len(store.mask) else low):

@@ -14,3 +14,14 @@ def copy_spans(source: Array, starts: Array, lengths: Array, target: Array, posi
         for step in range(length):
             target[position + step] = source[start + step]
     return -1
+
+
+@compiled
+def find_first(source: Array, starts: Array, lengths: Array, ignored: int, firsts: Array) -> int:
+    """For each span, the place within it of the first item that is not `ignored`, or else its length."""
+    for span in range(len(starts)):
+        at = 0
+        while at < lengths[span] and starts[span] + at < len(source) and source[starts[span] + at] == ignored:
+            at += 1
+        firsts[span] = at
+    return 0

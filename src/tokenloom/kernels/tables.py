@@ -163,3 +163,7 @@ class Store(NamedTuple):
     lengths: Table
     corpus: int
     first: int
+
+
+# A shuffled stream remembers its position at every so many documents.
+CHECKPOINT_EVERY = 32

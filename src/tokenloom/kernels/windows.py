@@ -11,13 +11,16 @@ from tokenloom.kernels.vectors import part
 
 
 @compiled
-def count_windows(lengths: Array, ends: int, size: int, step: int, truncate: int, firsts: Array) -> int:
-    """Note each document's first window, and return the total. Every document has at least one."""
+def count_windows(
+    lengths: Array, ends: int, size: int, step: int, truncate: int, keep_empty: int, firsts: Array
+) -> int:
+    """Note each document's first window, and return the total."""
     total = 0
     for document in range(len(lengths)):
         firsts[document] = total
         over = lengths[document] - ends - size
-        total += 1 if truncate or over <= 0 else 1 + (over + step - 1) // step
+        if keep_empty or lengths[document]:
+            total += 1 if truncate or over <= 0 else 1 + (over + step - 1) // step
     firsts[len(lengths)] = total
     return total
 
@@ -56,9 +59,9 @@ def window_spans(
 
 @compiled
 def whole_texts(form: Form, span: Array, no_items: Array, tokens: Array, offsets: Array, rows: Array) -> int:
-    """The steps of the general path in one call, for texts that each fit one row. The built-in returns 0 if one does not.
+    """The steps of the general path in one call, for texts that each fit one row.
 
-    `rows` is filled with the ids, and after them the attention mask.
+    `rows` is filled with the ids, and after them the attention mask. The built-in returns whether all fitted.
     """
     texts = len(offsets) - 1
     for text in range(texts):

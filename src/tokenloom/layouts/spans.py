@@ -1,5 +1,7 @@
 """A span: a stretch of one document, and where it lies in a batch."""
 
+from typing import Protocol
+
 import numpy as np
 
 from tokenloom.kernels import tables
@@ -28,3 +30,20 @@ def make_spans(rows: Array, documents: Array, starts: Array | int, lengths: Arra
 def named(spans: Array) -> "np.recarray[tuple[int], np.dtype[np.record]]":
     """The form that users see: `spans.document`, `spans[0].start`."""
     return spans.view(SPAN).reshape(-1).view(np.recarray)
+
+
+def merge_spans(tables_of_spans: list[Array]) -> Array:
+    """One table in order of row, from several that share no row."""
+    if len(tables_of_spans) == 1:
+        return tables_of_spans[0]
+    spans = np.concatenate([empty_spans(0), *tables_of_spans])
+    return spans[np.argsort(spans[:, tables.ROW], kind="stable")]
+
+
+class Layout(Protocol):
+    """A function from document lengths to the spans of each row of one epoch."""
+
+    rows: int
+
+    def spans(self, rows: Array, key: int = 0) -> Array:
+        """Each span's row is its index in `rows`. A layout that depends on document order shuffles by `key`."""

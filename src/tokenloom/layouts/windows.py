@@ -24,7 +24,7 @@ def window_size(length: int, overlap: int, specials: int) -> int:
 
 
 class WindowLayout:
-    """Windows start `size - overlap` apart, and the last is not moved back to fill it. No document goes without.
+    """Windows start `size - overlap` apart, and the last is not moved back to fill it.
 
     `trim` counts the tokens to leave out at each document's start and end. A span starts at `column`.
     """
@@ -36,14 +36,15 @@ class WindowLayout:
         overlap: int = 0,
         *,
         truncate: bool = False,
+        keep_empty: bool = True,
         trim: tuple[int, int] = (0, 0),
         column: int = 0,
     ) -> None:
         self._lengths, self._shape = lengths, (*trim, size, size - overlap, column)
         self.firsts = np.empty(len(lengths) + 1, np.int64)
-        self.rows = _count_windows(lengths, sum(trim), size, size - overlap, truncate, self.firsts)
+        self.rows = _count_windows(lengths, sum(trim), size, size - overlap, truncate, keep_empty, self.firsts)
 
-    def spans(self, rows: Array) -> Array:
+    def spans(self, rows: Array, key: int = 0) -> Array:
         spans = empty_spans(len(rows))
         _window_spans(self._lengths, self.firsts, *self._shape, rows, spans)
         return spans

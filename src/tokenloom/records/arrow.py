@@ -73,15 +73,11 @@ def read_arrow_file(context: Context, stored_bytes: int) -> Iterator[Block]:
 
 def read_exported(context: Context, source: Any) -> Iterator[Block]:
     """Read a table, a data frame or one column."""
-    wanted = [field.name for field in context.options.fields]
     with arrow_errors(context.path, "Arrow"):
         if hasattr(source, "with_format"):  # a Hugging Face dataset, whose rows may be a selection of its table
             stream = (batch for table in source.with_format("arrow").iter(1024) for batch in table.to_batches())
-        elif hasattr(source, "iloc") and set(wanted) <= set(getattr(source, "columns", ())):
-            # pandas converts every column, and fails on any of mixed type.
-            stream = pa.RecordBatchReader.from_stream(source[list(dict.fromkeys(wanted))])
         else:
-            stream = _stream_of(source, wanted[0])
+            stream = _stream_of(source, context.options.fields[0].name)
         yield from read_batches(context, stream)
 
 

@@ -11,7 +11,7 @@ from tokenloom.kernels.loader import Kernel
 from tokenloom.ragged import Array, Ragged
 from tokenloom.records.csv_header import Table, find_table, matching_columns
 from tokenloom.records.records import Block, Context, Field, assemble, missing_field
-from tokenloom.records.window import Window
+from tokenloom.records.window import CR, Window
 
 _extract_column = Kernel("csv.extract_column")
 _QUOTE_REMEDY = 'Double a quote inside a cell (""), or pass --no-quotes if quotes mean nothing in this file.'
@@ -21,6 +21,8 @@ def read_csv(context: Context, window: Window, usual_delimiter: str) -> Iterator
     if window.done and not window.data.tobytes().strip():
         return
     table = find_table(context, window.head, usual_delimiter)
+    if table.body and window.head[table.body - 1] == CR:
+        window.newline = CR  # for counting lines; a cell may still hold an LF
     window.take(table.body, np.empty(0), window.line_ends())
     columns = [_column_of(context, table, wanted, window.line - 1) for wanted in context.options.fields]
 
@@ -42,6 +44,7 @@ def read_csv(context: Context, window: Window, usual_delimiter: str) -> Iterator
         found = [_extract(window.data, table, context.options.quotes, column, room) for column in columns]
         starts = found[0][2]
         taken, lines = window.take(starts[-1], starts[:-1], line_ends)
+        _check_long_rows(context, table, taken, starts, np.append(lines, window.line), found[0][1])
         parse = partial(assemble, context, context.places(lines), [cells[:2] for cells in found], explain)
         yield Block(parse, len(taken), window.progress())
         if len(starts) > room:
@@ -51,6 +54,21 @@ def read_csv(context: Context, window: Window, usual_delimiter: str) -> Iterator
         window.extend()
     if len(window.data):
         raise window.error("a quote is never closed", _QUOTE_REMEDY)
+
+
+def _check_long_rows(context: Context, table: Table, data: Array, starts: Array, lines: Array, outcomes: Array) -> None:
+    """A stray quote swallows the rows after it, and they must not vanish as part of one record."""
+    is_long = np.diff(lines) > 1
+    suspects = is_long & (outcomes == tables.MALFORMED)
+    # Most TSV files do not quote at all. Naming the delimiter vouches that this one does.
+    if table.delimiter == "\t" and not context.options.delimiter and len(table.names) > 1:
+        for row in np.flatnonzero(is_long):
+            parts = data[starts[row] : starts[row + 1]].tobytes().splitlines()
+            suspects[row] |= all(part.count(b"\t") == len(table.names) - 1 for part in parts)
+    for row in np.flatnonzero(suspects)[:1]:
+        cause = f"a quote here runs on to line {lines[row + 1] - 1}, over what may be other rows"
+        confirm = " If the cell is meant so, pass --delimiter tab." * (outcomes[row] != tables.MALFORMED)
+        raise InputError(context.path, int(lines[row]), cause, _QUOTE_REMEDY + confirm)
 
 
 def _column_of(context: Context, table: Table, wanted: Field, line: int) -> int:
@@ -65,7 +83,9 @@ def _column_of(context: Context, table: Table, wanted: Field, line: int) -> int:
 def _extract(data: Array, table: Table, quotes: bool, column: int, room: int) -> tuple[Ragged, Array, Array]:
     out, outcomes = np.empty(len(data) + 64, np.uint8), np.empty(room, np.uint8)
     offsets, starts = np.zeros(room + 1, np.int64), np.zeros(room + 1, np.int64)
-    rows = _extract_column(data, ord(table.delimiter), quotes, len(table.names), column, out, offsets, starts, outcomes)
+    rows = _extract_column(
+        data, ord(table.delimiter), quotes, table.spaced, len(table.names), column, out, offsets, starts, outcomes
+    )
     for row in np.flatnonzero(outcomes[:rows] == tables.RAGGED):
         if data[starts[row] : starts[row + 1]].tobytes().isspace():
             outcomes[row] = tables.BLANK

@@ -1,5 +1,6 @@
 """Work out a CSV file's delimiter and header from its first rows."""
 
+import contextlib
 import csv
 import re
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ _DELIMITERS = ",;\t|"
 class Table(NamedTuple):
     delimiter: str
     names: list[str]
+    spaced: bool  # a space follows each delimiter, and is no part of the cell
     body: int  # the byte at which the records start
 
 
@@ -35,7 +37,12 @@ def _rows(head: bytes, delimiter: str, options: ReadOptions) -> list[_Row]:
             yield line.decode(errors="replace")
 
     reader = csv.reader(decoded(), delimiter=delimiter, quoting=csv.QUOTE_MINIMAL if options.quotes else csv.QUOTE_NONE)
-    return list(islice((_Row(cells, reader.line_num, end) for cells in reader if "".join(cells).strip()), HEAD_ROWS))
+    rows: list[_Row] = []
+    with contextlib.suppress(csv.Error):  # a cell past that module's limit is no header
+        rows.extend(
+            islice((_Row(cells, reader.line_num, end) for cells in reader if "".join(cells).strip()), HEAD_ROWS)
+        )
+    return rows
 
 
 def matching_columns(names: list[str], wanted: str) -> list[int]:
@@ -63,22 +70,27 @@ def find_table(context: Context, head: bytes, usual: str) -> Table:
     if options.header and (header := find_header(head, options, usual)):
         delimiter, (*above, row) = header
         if above:
+            _check_title(context, above, row)
             context.note(f"the header is on line {row.line}; the {len(above)} row(s) above it were taken for a title")
-        return Table(delimiter, row.cells, row.end)
+        spaced = len(row.cells) > 1 and all(cell.startswith(" ") for cell in row.cells[1:])
+        return Table(delimiter, row.cells, spaced, row.end)
 
     delimiter, rows = _likely_rows(head, options, usual)
     first = max(rows[:5], key=lambda row: len(row.cells)) if options.header else rows[0]
     width = len(first.cells)
     if not options.header:
         if width == 1 and not options.fields[0].name.isdigit():
-            return Table(delimiter, [options.fields[0].name], 0)
+            return Table(delimiter, [options.fields[0].name], False, 0)
         if not options.fields[0].name.isdigit():
             remedy = f"Pick one by its number, such as --text {width}."
             raise InputError(context.path, first.line, f"there are {width} columns and no header", remedy)
-        return Table(delimiter, [str(number) for number in range(1, width + 1)], 0)
+        return Table(delimiter, [str(number) for number in range(1, width + 1)], False, 0)
     if width > 1 or options.named:
-        if wrong_bytes := not_utf8(head[: first.end]):
+        if wrong_bytes := not_utf8(context, head[: first.end]):
             raise InputError(context.path, first.line, *wrong_bytes)
+        if not options.named and 2 * sum(len(row.cells) == 1 for row in rows) > len(rows):
+            cause = f"most rows have one cell, and this one has {width}"
+            raise InputError(context.path, first.line, cause, "Quote it, or pass --format text to read whole lines.")
         cause, remedy = missing_field(options.fields[0], first.cells)
         remedy = (
             remedy.partition(", or pass")[0] + ". Without a header, pass --no-header, or --format text for whole lines."
@@ -88,7 +100,23 @@ def find_table(context: Context, head: bytes, usual: str) -> Table:
         remedy = f"Pass --text {word} if it is the header, or --no-header if it is a record."
         raise InputError(context.path, first.line, f"{word!r} could be a header or a record", remedy)
     context.note("one column and no header, so every row is a record")
-    return Table(delimiter, [options.fields[0].name], 0)
+    return Table(delimiter, [options.fields[0].name], False, 0)
+
+
+def _check_title(context: Context, above: list[_Row], header: _Row) -> None:
+    """Rows that look like the header's own may be records, or the real header, and are not passed over."""
+
+    def filled(row: _Row) -> int:
+        return sum(bool(cell.strip()) for cell in row.cells)
+
+    name, rival = context.options.fields[0].name, max(above, key=filled)
+    if filled(header) > 1 and filled(rival) >= filled(header):
+        cause = missing_field(context.options.fields[0], rival.cells)[0]
+        remedy = f"Name one of those with --text. If the header is on line {header.line}, remove the rows above it."
+        raise InputError(context.path, rival.line, cause, remedy)
+    if filled(header) == 1 and header.line == above[-1].line + 1 and not context.options.named:
+        remedy = f"Pass --text {name} if it is the header, or --no-header if every row is a record."
+        raise InputError(context.path, header.line, f"{name!r} could be a header under a title, or a record", remedy)
 
 
 def _likely_rows(head: bytes, options: ReadOptions, usual: str) -> tuple[str, list[_Row]]:
@@ -99,4 +127,4 @@ def _likely_rows(head: bytes, options: ReadOptions, usual: str) -> tuple[str, li
         if len(widths := {len(row.cells) for row in whole}) == 1 and widths != {1}:
             return delimiter, rows
     delimiter = options.delimiter or usual
-    return delimiter, _rows(head, delimiter, options) or [_Row(["no rows"], 1, 0)]
+    return delimiter, _rows(head, delimiter, options) or [_Row(["a long record"], 1, 0)]

@@ -36,8 +36,9 @@ def names_in(source: Any) -> list[str] | None:
     """The paths and globs that `source` stands for, or None if it holds the records themselves."""
     if isinstance(source, str | os.PathLike):
         return [os.fspath(source)]
-    if not isinstance(source, list | tuple) or not source:
+    if not isinstance(source, list | tuple | set) or not source:
         return None
+    source = sorted(source, key=str) if isinstance(source, set) else source
     if all(isinstance(item, os.PathLike) for item in source):
         return [os.fspath(item) for item in source]
     head = source[:200]
@@ -46,7 +47,7 @@ def names_in(source: Any) -> list[str] | None:
     named = [not isinstance(item, str) or _looks_like_path(item) for item in head]
     if all(named):
         return [os.fspath(item) for item in source]
-    if 2 * sum(named) >= len(named):
+    if 2 * sum(named) >= len(named) or (named[0] and os.path.isfile(head[0])):
         raise TokenloomError(
             f"The list could be paths or texts: {head[named.index(True)]!r} looks like a path, and "
             f"{head[named.index(False)][:80]!r} is none. Pass paths as pathlib.Path, or texts as iter(texts)."
@@ -57,12 +58,9 @@ def names_in(source: Any) -> list[str] | None:
 def _looks_like_path(item: str) -> bool:
     if "\n" in item or "\0" in item or not 0 < len(item) < 1024 or item in (".", ".."):
         return False
-    is_word = not any(map(str.isspace, item))
-    return (
-        os.path.lexists(item)
-        or (is_word and format_of(item) is not None)
-        or ("/" in item and "*" in item and is_word and bool(glob.glob(item)))
-    )
+    is_word, in_folder = not any(map(str.isspace, item)), "/" in item and "://" not in item
+    is_pattern = is_word and in_folder and ("*" in item or item.endswith("/"))
+    return os.path.lexists(item) or is_pattern or ((is_word or in_folder) and format_of(item) is not None)
 
 
 def find_files(names: list[str], *, any_suffix: bool, is_output: Callable[[str], bool], notes: list[str]) -> list[str]:
@@ -99,8 +97,12 @@ def find_files(names: list[str], *, any_suffix: bool, is_output: Callable[[str],
 
 def _walk(folder: str, above: set[str]) -> Iterator[str]:
     """Files in name order, through links, but not hidden ones such as `.git` or Spark's `_SUCCESS`."""
-    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        if entry.name.startswith(".") or entry.name in ("_SUCCESS", "__MACOSX", "__pycache__"):
+    entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    ignored = {"_SUCCESS", "__MACOSX", "__pycache__", "dataset_dict.json"}
+    if any(entry.name.endswith(".arrow") for entry in entries):  # a saved Hugging Face dataset
+        ignored |= {"dataset_info.json", "state.json"}
+    for entry in entries:
+        if entry.name.startswith(".") or entry.name in ignored:
             continue
         if not entry.is_dir():
             yield entry.path

@@ -1,6 +1,7 @@
 """JSON Lines, a JSON array, or objects one after another. Python's `json` only words the errors."""
 
 import json
+import re
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -34,11 +35,14 @@ _TOO_DEEP = f"the JSON is nested more than {tables.JSON_DEPTH} levels deep"
 def is_line_by_line(head: bytes, declared: bool) -> bool:
     """Whether a file holds a record on each line. `declared` means that its name says so."""
     first = head.removeprefix(b"\xef\xbb\xbf").lstrip().partition(b"\n")[0].partition(b"\r")[0].rstrip()
-    return not (first.startswith(b"[") or first == b"{" or (first.endswith((b"{", b"[", b",")) and not declared))
+    if declared:
+        return not re.match(rb'\{$|\[\s*($|[{"])', first)
+    return not (first.startswith(b"[") or first.endswith((b"{", b"[", b",")))
 
 
 def read_json_lines(context: Context, window: Window) -> Iterator[Block]:
-    return line_blocks(context, window, _parse)
+    # A string among objects is more likely a stray line of one than a record.
+    return line_blocks(context, window, partial(_parse, bare=window.head.lstrip().startswith(b'"')))
 
 
 def read_json_values(context: Context, window: Window) -> Iterator[Block]:
@@ -69,7 +73,7 @@ def read_json_values(context: Context, window: Window) -> Iterator[Block]:
     closed = in_array and window.data[:1].tobytes() == b"]"
     if not closed and (in_array or len(window.data)):
         cause = _TOO_DEEP if closers[-1] else _syntax_error(bytes(window.data[: ends[count] - stop + 64]))
-        remedy = "Fix the file. If it holds a record on each line, pass --format jsonl, or --format text."
+        remedy = "Fix the file: nothing can be skipped here. For a record on each line, pass --format jsonl or text."
         raise window.error(f"item {items + 1}: {cause}", remedy, min(ends[count] - stop, len(window.data) - 1))
     window.take(int(closed), np.empty(0), np.empty(0))
     _expect_nothing_more(window)
@@ -88,12 +92,12 @@ def _stack() -> Array:
     return np.zeros(tables.JSON_DEPTH + 1, np.uint8)
 
 
-def _parse(context: Context, data: Array, starts: Array, ends: Array, places: Array) -> Records:
+def _parse(context: Context, data: Array, starts: Array, ends: Array, places: Array, bare: bool = True) -> Records:
     def extract(wanted: Field) -> tuple[Ragged, Array]:
         name = np.frombuffer(wanted.name.encode(), np.uint8)
         out, offsets = np.empty(len(data) + _SLACK, np.uint8), np.zeros(len(starts) + 1, np.int64)
         outcomes = np.empty(len(starts), np.uint8)
-        is_first = wanted is context.options.fields[0]
+        is_first = bare and wanted is context.options.fields[0]
         _extract_field(data, starts, ends, name, wanted.text, is_first, _stack(), out, offsets, outcomes)
         return Ragged(out[: offsets[-1]], offsets), outcomes
 
@@ -102,7 +106,7 @@ def _parse(context: Context, data: Array, starts: Array, ends: Array, places: Ar
         if outcome == tables.TOO_DEEP:
             return _TOO_DEEP, SKIP_REMEDY
         if outcome == tables.MALFORMED:
-            return not_utf8(raw) or (_syntax_error(raw), SKIP_REMEDY)
+            return not_utf8(context, raw) or (_syntax_error(raw), SKIP_REMEDY)
         record = json.loads(raw.decode("utf-8-sig", "replace"), parse_int=float)
         if not isinstance(record, dict):
             return (f"the record is {describe(record)}, not an object with the field {wanted.name!r}", SKIP_REMEDY)
@@ -141,6 +145,6 @@ def look_up(record: Any, name: str) -> Any:
     if name in record:
         return record[name]
     for key, inner in reversed(list(record.items())):
-        if name.startswith(f"{key}.") and hasattr(inner, "items"):
-            return look_up(inner, name[len(key) + 1 :])
+        if name.startswith(f"{key}.") and (inner is None or hasattr(inner, "items")):
+            return None if inner is None else look_up(inner, name[len(key) + 1 :])
     raise KeyError(name)

@@ -38,6 +38,18 @@ def read_objects(context: Context, source: Iterable[Any]) -> Iterator[Block]:
     yield Block(partial(_parse, context, values, line), size, 0)
 
 
+def rows_of_pandas(source: Any, fields: tuple[Field, ...]) -> Iterable[Any] | None:
+    """The rows of a frame or series with columns of Python objects, which Arrow may refuse. Otherwise None."""
+    if source.ndim == 1:
+        return utf8.objects_of_pandas(source) if source.dtype == object else None
+    if not (source.dtypes == object).any():  # noqa: E721 - NumPy's comparison
+        return None
+    wanted = [field.name for field in fields]
+    names = wanted if set(wanted) <= set(source.columns) else list(source.columns)
+    columns = (utf8.objects_of_pandas(source[name]) for name in names)
+    return (dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True))
+
+
 def _value(record: Any, name: str, *, bare: bool) -> Any:
     if type(record) is not dict and not isinstance(record, Mapping):
         return record if bare else _Missing()

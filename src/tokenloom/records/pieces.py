@@ -33,8 +33,9 @@ class Piece(msgspec.Struct, frozen=True, omit_defaults=True):
         return (self.stop or 0) - self.start
 
 
-def cut_file(path: str, format: str | None, options: ReadOptions, size: int) -> list[Piece]:
+def cut_file(path: str, options: ReadOptions, size: int) -> list[Piece]:
     """Pieces of about `size` bytes where the format allows. Text pieces get their `first_line` from a `Surveyor`."""
+    format = options.format
     whole = Piece(path, format or format_of(path), 0, Path(path).stat().st_size)
     if whole.size <= size or options.per_file:
         return [whole]
@@ -42,7 +43,9 @@ def cut_file(path: str, format: str | None, options: ReadOptions, size: int) -> 
         return _cut_parquet(whole, size)
     with Path(path).open("rb") as file:
         head = file.read(1 << 16)
-        by_line = whole.format in ("json", "jsonl") and is_line_by_line(head, whole.format == "jsonl")
+        by_line = format == "jsonl" or (
+            whole.format in ("json", "jsonl") and is_line_by_line(head, whole.format == "jsonl")
+        )
         if codec_of(head) or options.encoding or not (by_line or whole.format == "text"):
             return [whole]
         cuts = [0]

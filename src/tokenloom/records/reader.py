@@ -26,16 +26,20 @@ _FOREIGN = {
 
 
 def read_piece(context: Context, piece: Piece) -> Iterator[Block]:
+    if piece.path == STDIN and sys.stdin is None:
+        raise InputError(context.path, None, "standard input is closed", "Pipe the records in, or name a file.")
     with contextlib.nullcontext(sys.stdin.buffer) if piece.path == STDIN else Path(piece.path).open("rb") as file:
         if piece.start:
             file.seek(piece.start)
-        stored = Stored(file, None if piece.stop is None else piece.size)
+        stored = Stored(file, None if piece.stop is None else piece.size, opening=not piece.start)
         if not stored.head and piece.path.lower().endswith(COMPRESSED_SUFFIXES):
             raise InputError(context.path, None, "the archive is empty", "Download or compress the file again.")
         format = piece.format or {b"PAR1": "parquet", b"ARRO": "arrow"}.get(
             stored.head[:4] if not stored.head.isalpha() else b""
         )
         if format in ("parquet", "arrow") and not context.options.per_file:
+            if stored.codec:
+                raise InputError(context.path, None, f"{format} cannot be read inside an archive", "Unpack it first.")
             yield from _read_columnar(context, piece, format)
         else:
             window = Window(context, stored, piece.first_line)
@@ -58,14 +62,16 @@ def _read_text(context: Context, window: Window, format: str | None, *, opening:
     for magic, kind in _FOREIGN.items() if opening else ():
         if re.match(magic, window.head):
             raise InputError(context.path, None, f"this is {kind}", "Unpack, fetch or export its text first.")
-    if context.options.per_file:
-        return text.read_whole(context, window)
-    format = format or _guess_format(context, window.head)
+    options = context.options
+    format = "text" if options.per_file else format or _guess_format(context, window.head)
+    if format == "text" and options.named and options.fields[0].name != "text":
+        cause = f"this is read as plain text, which has no field {options.fields[0].name!r}"
+        raise InputError(context.path, None, cause, "Name its real --format, or leave the field out.")
     if format == "text":
-        return text.read_lines(context, window)
+        return text.read_whole(context, window) if options.per_file else text.read_lines(context, window)
     if format in ("csv", "tsv"):
         return csv.read_csv(context, window, "," if format == "csv" else "\t")
-    if not opening or json.is_line_by_line(window.head, format == "jsonl"):
+    if not opening or options.format == "jsonl" or json.is_line_by_line(window.head, format == "jsonl"):
         return json.read_json_lines(context, window)
     return json.read_json_values(context, window)
 
@@ -76,9 +82,9 @@ def _guess_format(context: Context, head: bytes) -> str:
         return "json"
     options = context.options
     quoted = all(line.startswith(b'"') for line in head.split(b"\n")[:5] if line.strip())
-    tabular = (
-        options.named or options.delimiter or not options.header or quoted or csv_header.find_header(head, options, ",")
-    )
+    # Only the first line may speak for CSV: prose has the word "text" in it too.
+    headed = csv_header.find_header(head.lstrip().partition(b"\n")[0].partition(b"| ")[0], options, ",")
+    tabular = options.named or options.delimiter or not options.header or quoted or headed
     context.note(f"read as {'CSV' if tabular else 'lines of text'}; --format says otherwise")
     return "csv" if tabular else "text"
 
@@ -94,8 +100,13 @@ def read_source(context: Context, source: Any) -> Iterator[Block]:
             f"A {type(source).__name__} is not a source of records. Give paths, an iterable of strings or dicts, "
             "or one table, such as one split of a dataset."
         )
+    if hasattr(source, "iloc") and (rows := objects.rows_of_pandas(source, context.options.fields)) is not None:
+        return objects.read_objects(context, rows)
     exports = hasattr(source, "__arrow_c_stream__") or hasattr(source, "__arrow_c_array__")
-    if exports or (hasattr(source, "with_format") and hasattr(source, "num_rows")):
+    # A Hugging Face dataset's transform is applied only when it is iterated.
+    if exports or (
+        hasattr(source, "with_format") and getattr(source, "format", {"type": "custom"})["type"] != "custom"
+    ):
         return arrow.read_exported(context, source)
     return objects.read_objects(context, source)
 

@@ -40,6 +40,7 @@ class Field(NamedTuple):
 class ReadOptions:
     fields: tuple[Field, ...]
     named: bool = True  # the user named the first field, so a file without it is an error
+    format: str | None = None  # if the user named it
     header: bool = True
     delimiter: str | None = None
     quotes: bool = True
@@ -147,7 +148,7 @@ def assemble(context: Context, places: Array, found: Iterable[tuple[Ragged, Arra
         outcomes[invalid] = NOT_UTF8
         for row in np.flatnonzero((outcomes >= tables.MISSING) & usable).tolist():
             outcome = int(outcomes[row])
-            why = not_utf8(bytes(texts[row])) if outcome == NOT_UTF8 else None
+            why = not_utf8(context, bytes(texts[row]), f"the field {wanted.name!r}") if outcome == NOT_UTF8 else None
             file, line, item = places[row].tolist()
             problems.append(Problem(file, line, item, _REASONS[outcome], *why or explain(row, wanted, outcome)))
         usable &= (outcomes < tables.MISSING) & (outcomes != tables.BLANK)
@@ -156,11 +157,13 @@ def assemble(context: Context, places: Array, found: Iterable[tuple[Ragged, Arra
     return Records(places, columns, sorted(problems), int((repaired & usable).sum()), lacking).select(usable)
 
 
-def not_utf8(data: bytes) -> tuple[str, str] | None:
+def not_utf8(context: Context, data: bytes, what: str = "the text") -> tuple[str, str] | None:
     try:
         data.decode()
     except UnicodeDecodeError as error:
-        return f"the text is not UTF-8 (byte 0x{data[error.start]:02x})", ENCODING_REMEDY
+        if context.options.encoding:
+            return f"{what} is not valid {context.options.encoding}", "Give the file's real encoding with --encoding."
+        return f"{what} is not UTF-8 (byte 0x{data[error.start]:02x})", ENCODING_REMEDY
     return None
 
 
@@ -173,9 +176,11 @@ def missing_field(wanted: Field, present: Sequence[str]) -> tuple[str, str]:
 
 
 def not_text(wanted: Field, kind: str) -> tuple[str, str]:
+    remedy = "Name a field that holds text, or pass --on-error skip."
+    remedy += " If this list holds the records, save it as a file of its own." * (kind == "a list")
     return (
         f"the field {wanted.name!r} holds {kind}, not text",
-        "Name a field that holds text, or pass --on-error skip.",
+        remedy,
     )
 
 

@@ -47,8 +47,9 @@ def codec_of(head: bytes) -> Callable[[], Any] | None:
 class Stored(io.RawIOBase):
     """A file's bytes from its present position, up to a count of them. It counts and hashes those that it gives."""
 
-    def __init__(self, file: BinaryIO, size: int | None) -> None:
+    def __init__(self, file: BinaryIO, size: int | None, *, opening: bool) -> None:
         self.head = file.read(16 if size is None else min(size, 16))
+        self.codec = codec_of(self.head) if opening else None
         self._file, self._size, self.given, self.hasher = file, size, 0, Hasher()
 
     def readable(self) -> bool:
@@ -101,9 +102,9 @@ def _decompress(stored: Stored, codec: Callable[[], Any]) -> Iterator[bytes]:
 
 
 def plain_bytes(stored: Stored, encoding: str | None) -> io.RawIOBase:
-    codec = codec_of(stored.head)
-    stream: io.RawIOBase = _Chunks(_decompress(stored, codec)) if codec else stored
+    stream: io.RawIOBase = _Chunks(_decompress(stored, stored.codec)) if stored.codec else stored
     if encoding is None:
         return stream
-    text = io.TextIOWrapper(io.BufferedReader(stream), encoding, newline="")
-    return _Chunks(iter(lambda: text.read(CHUNK).encode(), b""))
+    # A byte that the encoding lacks comes out as invalid UTF-8, and so is reported with its own record.
+    text = io.TextIOWrapper(io.BufferedReader(stream), encoding, "surrogateescape", newline="")
+    return _Chunks(iter(lambda: text.read(CHUNK).encode(errors="surrogatepass"), b""))

@@ -40,7 +40,7 @@ def _parse_lines(context: Context, data: Array, starts: Array, ends: Array, plac
 def read_whole(context: Context, window: Window) -> Iterator[Block]:
     while not window.done:
         window.extend()
-    data = window.data[: len(window.data) - window.added_break].copy()
+    data = window.data[: len(window.data) - window.added_break]
     texts = Ragged(data, np.array([0, len(data)]))
     yield Block(partial(bare_texts, context, context.places(np.ones(1)), texts), len(data), window.progress())
 

@@ -29,15 +29,23 @@ class Window:
         self._stream: io.RawIOBase = plain_bytes(stored, context.options.encoding)
         self.data, self.line, self.done, self.newline = np.empty(0, np.uint8), first_line, False, LF
         self.added_break = False
-        self.extend()
+        self._read()
         if first_line == 1 and self.data[:3].tobytes() == b"\xef\xbb\xbf":
             self.data = self.data[3:]
         self.head = self.data[: 1 << 16].tobytes()
+        if b"\n" not in self.head:
+            self.head = b"".join(self.data.tobytes().partition(b"\n")[:2])
         if first_line == 1 and self.head.startswith((b"\xff\xfe", b"\xfe\xff")):
             raise self.error("the file is UTF-16, not UTF-8", ENCODING_REMEDY)
-        if first_line == 1 and b"\r" in self.head and not count_lines(self.data[: len(self.data) - self.added_break]):
-            self.newline = CR  # as Excel for Mac once saved them
-            self.data[len(self.data) - self.added_break :] = CR
+        # Lines ended by CR alone, as Excel for Mac once saved them, and perhaps an LF that an editor added.
+        if (
+            first_line == 1
+            and not context.options.per_file
+            and b"\r" in self.head.rstrip()
+            and not count_lines(self.data[:-1])
+        ):
+            self.newline, self.data = CR, self.data[: len(self.data) - (self.done and self.data[-1] == LF)]
+        self._end_last_line()
 
     def error(self, cause: str, remedy: str, at: int = 0) -> InputError:
         line = self.line + count_lines(self.data[: max(at, 0)])
@@ -46,14 +54,22 @@ class Window:
 
     def extend(self) -> None:
         """Read on. The amount doubles while a record stays unfinished, so the time for it is linear."""
+        self._read()
+        self._end_last_line()
+
+    def _end_last_line(self) -> None:
+        if self.done and len(self.data) and self.data[-1] != self.newline:
+            self.data, self.added_break = np.append(self.data, np.uint8(self.newline)), True
+
+    def _read(self) -> None:
         size = len(self.data)
         if size >= RECORD_LIMIT:
             raise self.error("a record is longer than 1 GiB", "Look for an unclosed quote, or split the record.")
-        buffer = np.empty(max(2 * size, size + BLOCK_BYTES) + 1, np.uint8)
+        buffer = np.empty(max(2 * size, size + BLOCK_BYTES), np.uint8)
         buffer[:size] = self.data
         try:
-            while size < len(buffer) - 1 and not self.done:
-                count = self._stream.readinto(buffer.data[size:-1]) or 0
+            while size < len(buffer) and not self.done:
+                count = self._stream.readinto(buffer.data[size:]) or 0
                 size, self.done = size + count, not count
                 self.data = buffer[:size]
         except DamagedArchive as error:
@@ -62,8 +78,6 @@ class Window:
             encoding = self._context.options.encoding
             cause = f"from here on the file is not valid {encoding} ({getattr(error, 'reason', error)})"
             raise self.error(cause, "Give its real encoding with --encoding.", size) from None
-        if self.done and size and buffer[size - 1] != self.newline:
-            buffer[size], self.data, self.added_break = self.newline, buffer[: size + 1], True
 
     def line_ends(self) -> Array:
         ends = np.empty(len(self.data) // 64, np.int64)

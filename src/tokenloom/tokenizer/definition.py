@@ -54,6 +54,15 @@ class Definition:
         }
 
 
+def _backend(source: object) -> Any:
+    return getattr(source, "backend_tokenizer", source)
+
+
+def is_hugging_face(source: object) -> bool:
+    """Whether it is a tokenizer of the `tokenizers` library, or one of transformers' that wraps one."""
+    return isinstance(_backend(source), tokenizers.Tokenizer)
+
+
 def load_definition(source: object, lowercase: bool | None) -> Definition:
     if isinstance(source, str | os.PathLike):
         name = os.fspath(source)
@@ -62,12 +71,11 @@ def load_definition(source: object, lowercase: bool | None) -> Definition:
         except (UnicodeDecodeError, json.JSONDecodeError, OSError) as error:
             raise TokenloomError(f"The tokenizer {name} cannot be read: {error}. Give {_KINDS}.") from None
     _refuse_casing(lowercase)
-    backend = getattr(source, "backend_tokenizer", getattr(source, "_tokenizer", source))
-    if not isinstance(backend, tokenizers.Tokenizer):
+    if not is_hugging_face(source):
         raise TokenloomError(f"A {type(source).__name__} is not a tokenizer that tokenloom knows. Give {_KINDS}.")
     config = {key: getattr(source, key, None) for key in (*NAMED_TOKENS, "chat_template")}
     name = getattr(source, "name_or_path", "") or type(source).__name__
-    return Definition(name, backend.to_str().encode(), _tidy(config), exact_scores=True)
+    return Definition(name, _backend(source).to_str().encode(), _tidy(config), exact_scores=True)
 
 
 def _from_name(name: str, lowercase: bool | None) -> Definition:

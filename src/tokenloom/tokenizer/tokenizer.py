@@ -1,7 +1,7 @@
 """The public tokenizer."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from itertools import chain, islice
 from typing import Any
@@ -44,6 +44,8 @@ class Tokenizer:
         self.workers = available_cores() if workers is None else workers
         check_at_least("workers", self.workers, 1)
         source = source.definition if isinstance(source, Tokenizer) else source
+        if isinstance(source, Definition) and lowercase is not None:
+            raise TokenloomError("This tokenizer's casing is already set. Load its file again to change it.")
         self.definition: Definition = source if isinstance(source, Definition) else load_definition(source, lowercase)
         self.parse_special = parse_special
         self.reference = Reference(self.definition, parse_special)
@@ -187,7 +189,7 @@ class Tokenizer:
 
     def decode(self, ids: Iterable[int] | Array, *, skip_special: bool = False) -> str:
         self.definition.need_strings("decode")
-        values = np.asarray(ids if hasattr(ids, "__len__") else list(ids))
+        values = np.asarray(list(ids) if isinstance(ids, Iterator) else ids)
         if values.ndim != 1 or (len(values) and values.dtype.kind not in "iu"):
             raise TokenloomError("decode takes one row of whole numbers, such as ids[0].")
         if len(outside := values[(values < 0) | (values >= self.vocab_size)]):

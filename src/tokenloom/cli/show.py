@@ -1,0 +1,81 @@
+"""`tokenloom show`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from tokenloom.cli.inspect import TokenizerOption
+from tokenloom.cli.terminal import JsonFlag, place, print_json, print_legend, print_stretches, say
+from tokenloom.errors import TokenloomError, check_index
+
+
+def show(
+    source: Annotated[Path, typer.Argument(metavar="RUN", help="A run file, or for --document also a corpus.")],
+    step: Annotated[int | None, typer.Option(help="A step, from 1, as trainers log it.")] = None,
+    sample: Annotated[int | None, typer.Option(help="One row of the run, from 0.")] = None,
+    document: Annotated[int | None, typer.Option(help="One document, from 0.")] = None,
+    corpus: Annotated[int, typer.Option(help="Which corpus of a blend --document is in, from 0.")] = 0,
+    tokenizer: TokenizerOption = None,
+    json: JsonFlag = False,
+) -> None:
+    """Show what a step, a sample or a document holds, and which line each piece came from."""
+    from tokenloom.corpus.corpus import Corpus
+    from tokenloom.run.pieces import describe_document, describe_rows
+    from tokenloom.run.run import Run
+
+    if [step, sample, document].count(None) != 2:
+        raise TokenloomError("Pass one of --step, --sample and --document.")
+    is_run = source.suffix not in (".bin", ".idx") and (source.is_file() or source.suffix == ".json")
+    if document is not None:
+        corpora = Run.load(source, tokenizer).corpora if is_run else [Corpus(source, tokenizer)]
+        check_index("corpus number", corpus, len(corpora))
+        piece = describe_document(corpora[corpus], document)
+        if json:
+            print_json(piece)
+        else:
+            print_legend()
+            _print_piece(piece, blend=False)
+        return
+    if not is_run:
+        raise TokenloomError(
+            f"{source} is not a run file, and only a run has steps and samples. Make one with `tokenloom plan`."
+        )
+    run = Run.load(source, tokenizer)
+    if step is not None:
+        check_index("step", step, run.steps, first=1)
+        rows = describe_rows(run, step - 1, slice(None))
+    elif sample is not None:
+        check_index("sample", sample, run.samples)
+        index, row = divmod(sample, run.batch_size)
+        rows = describe_rows(run, index, slice(row, row + 1))
+    if json:
+        print_json({"step": rows[0]["step"], "rows": rows}, indent=None)
+    else:
+        _print_rows(rows, blend=len(run.corpora) > 1)
+        if not all(member.has_tokenizer for member in run.corpora):
+            say("Pass --tokenizer to read the ids as text.")
+
+
+def _print_rows(rows: list[dict[str, Any]], *, blend: bool) -> None:
+    print_legend()
+    for row in rows:
+        say()
+        say("Step {step:,}, row {row:,} (sample {sample:,})".format(**row))
+        for piece in row["pieces"]:
+            _print_piece(piece, blend=blend)
+        if row["padding"]:
+            say(f"└ {row['padding']:,} padding, with no loss")
+
+
+def _print_piece(piece: dict[str, Any], *, blend: bool) -> None:
+    whole = piece["length"] == piece["document_length"]
+    extent = f"{piece['length']:,} tokens" + " from token {start:,} of {document_length:,}".format(**piece) * (
+        not whole
+    )
+    say(
+        f"├ {place(piece['source'])} · document {piece['document']:,}"
+        + f" of {piece['corpus']}" * blend
+        + f" · {extent}"
+    )
+    print_stretches(piece.get("stretches", []))

@@ -1,0 +1,56 @@
+"""Interleave corpora by weight, with no table: how many samples each has given is a formula of the position."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from tokenloom.kernels import tables
+from tokenloom.layouts.spans import merge_spans
+from tokenloom.ragged import Array
+from tokenloom.run.epochs import Epochs
+
+_PRECISION = 1 << 36
+
+
+class Blend:
+    """The members are halved again and again, and each half keeps within half a sample of its share.
+
+    Without weights, a member's share is its rows, so that one epoch of the blend is one epoch of each.
+    """
+
+    def __init__(self, members: Sequence[Epochs], weights: Sequence[float] | None, samples: int | None) -> None:
+        self.members, self.notes = members, list[str]()
+        rows = [member.rows for member in members]
+        self._shares = [max(1, round(weight / sum(weights) * _PRECISION)) for weight in weights] if weights else rows
+        self.samples = sum(rows) if samples is None else samples
+
+    def taken(self) -> list[int]:
+        """How many samples each member gives."""
+        return [start for _, start, _ in self._divide(range(len(self.members)), self.samples, np.arange(0))]
+
+    def spans(self, start: int, stop: int) -> Array:
+        if len(self.members) == 1:
+            return self.members[0].spans(start, stop)
+        parts = []
+        for number, first, rows in self._divide(range(len(self.members)), start, np.arange(stop - start)):
+            if len(rows):
+                parts.append(placed(self.members[number].spans(first, first + len(rows)), rows, number))
+        return merge_spans(parts)
+
+    def _divide(self, members: range, start: int, rows: Array) -> Iterator[tuple[int, int, Array]]:
+        """Of consecutive samples from `start`, each member's number, its own first sample, and its `rows`."""
+        if len(members) == 1:
+            yield members[0], start, rows
+            return
+        left, right = members[: len(members) // 2], members[len(members) // 2 :]
+        part, whole = sum(self._shares[left.start : left.stop]), sum(self._shares[members.start : members.stop])
+        before, remainder = divmod(start * part + whole // 2, whole)
+        goes_left = np.diff((remainder + part * np.arange(len(rows) + 1)) // whole) > 0
+        yield from self._divide(left, before, rows[goes_left])
+        yield from self._divide(right, start - before, rows[~goes_left])
+
+
+def placed(spans: Array, rows: Array, number: int) -> Array:
+    """A member's spans, moved to its rows of the batch."""
+    spans[:, tables.ROW], spans[:, tables.CORPUS] = rows[spans[:, tables.ROW]], number
+    return spans

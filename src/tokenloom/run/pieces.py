@@ -1,0 +1,53 @@
+"""A batch or a document as people read it: decoded pieces, each with its source and its loss."""
+
+from typing import Any
+
+import numpy as np
+
+from tokenloom.corpus.corpus import Corpus
+from tokenloom.errors import check_index
+from tokenloom.kernels.tables import NO_LOSS
+from tokenloom.ragged import Array
+from tokenloom.run.run import Run
+from tokenloom.tokenizer.offsets import decode_stretches
+
+_ARRAYS = ("input_ids", "targets", "position_ids", "segment_ids")
+
+
+def _piece(
+    corpus: Corpus, document: int, start: int, length: int, ids: Array | None, learned: Array | None
+) -> dict[str, Any]:
+    source = corpus.source(document)
+    piece = {"corpus": str(corpus.path), "document": document, "start": start, "length": length}
+    piece |= {"document_length": int(corpus.lengths[document]), "source": vars(source)}
+    if ids is not None and learned is not None:
+        piece["stretches"] = decode_stretches(corpus.tokenizer if corpus.has_tokenizer else None, ids, learned)
+    return piece
+
+
+def describe_document(corpus: Corpus, document: int) -> dict[str, Any]:
+    check_index("document", document, len(corpus))
+    ids = corpus[document]
+    return _piece(corpus, document, 0, len(ids), ids, corpus.loss_mask(document)) | {"ids": ids.tolist()}
+
+
+def describe_rows(run: Run, index: int, rows: slice) -> list[dict[str, Any]]:
+    """Rows of batch `index`. Everything shown comes from `Run.batch`, so it is what the model got."""
+    batch, first = run.batch(index, rows), rows.indices(run.batch_size)[0]
+    has_tokens = all(corpus.has_tokens for corpus in run.corpora)
+    described: list[dict[str, Any]] = [
+        {"step": index + 1, "row": first + row, "sample": index * run.batch_size + first + row, "pieces": []}
+        | {"padding": int((batch.segment_ids[row] == 0).sum())}
+        | {name: getattr(batch, name)[row].tolist() for name in _ARRAYS if has_tokens}
+        for row in range(len(batch))
+    ]
+    for row, column, number, document, start, length, *_ in batch.spans.tolist():
+        ids = learned = None
+        if has_tokens:
+            # A token is learned if it is the target of the place before it. A row's last target is a token too.
+            shown = slice(column - len(run.form.prefix), column + length + len(run.form.suffix))
+            ids = np.append(batch.input_ids[row], batch.targets[row, -1])[shown]
+            learned = (np.append(NO_LOSS, batch.targets[row]) != NO_LOSS)[shown]
+            ids, learned = ids[ids >= 0], learned[ids >= 0]
+        described[row]["pieces"].append(_piece(run.corpora[number], document, start, length, ids, learned))
+    return described
