@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from tokenloom.corpus.builder import build as build
     from tokenloom.corpus.corpus import Corpus as Corpus
+    from tokenloom.corpus.preview import preview as preview
     from tokenloom.errors import InputError as InputError
     from tokenloom.errors import TokenloomError as TokenloomError
     from tokenloom.ragged import Ragged as Ragged
@@ -31,6 +32,7 @@ _HOMES = {
     "TokenloomError": "errors",
     "Windows": "windowing",
     "build": "corpus.builder",
+    "preview": "corpus.preview",
     "windows": "windowing",
     "write_hash_file": "tokenizer.cudf",
 }

@@ -4,7 +4,7 @@ Arrow arrays are wrapped buffer by buffer, because `pyarrow.array` imports panda
 """
 
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -154,6 +154,11 @@ def blocks_of(texts: Any) -> Iterator[Ragged]:
     else:
         strings = texts if isinstance(texts, list) else [texts] if isinstance(texts, str) else list(texts)
         yield from (block for block, _ in pack(strings))
+
+
+def joined_blocks(texts: Any) -> Ragged:
+    """Any collection of texts, as one block."""
+    return Ragged.concat(chain([from_strings([])], blocks_of(texts)))
 
 
 def _arrow_blocks(column: Any) -> Iterator[Ragged]:

@@ -118,7 +118,7 @@ def windows(
     options = index(length), index(overlap), truncate, special_tokens, pad_id
     cutter = tokenizer.derived.get(options) or tokenizer.derived.setdefault(options, _Cutter(tokenizer, *options))
     if offsets:
-        texts = Ragged.concat([utf8.from_strings([]), *utf8.blocks_of(texts)])
+        texts = utf8.joined_blocks(texts)
     ids = tokenizer.encode(texts)
 
     # A few short texts, as a server gets them, take one native call where the steps below take five.

@@ -11,6 +11,7 @@ from support import GPT2, cli, jsonl, texts_of
 
 import tokenloom as tl
 from tokenloom.cli.build import build as command
+from tokenloom.corpus.options import Options
 
 
 def test_build_info_and_verify(write, tmp_path):
@@ -67,4 +68,4 @@ def test_a_terminal_gets_a_progress_bar(write, tmp_path):
 
 def test_the_keywords_are_the_flags():
     flags, keywords = (set(inspect.signature(function).parameters) for function in (command, tl.build))
-    assert flags ^ keywords == {"context", "json", "progress"}
+    assert flags ^ (keywords | Options.__optional_keys__) == {"context", "json", "preview", "progress", "options"}

@@ -54,7 +54,7 @@ except ModuleNotFoundError as error:
 
 
 def test_the_example_learns_and_show_prints_what_the_model_got(build, tmp_path):
-    example = runpy.run_path(ROOT / "examples" / "train.py")
+    example = runpy.run_path(str(ROOT / "examples" / "train.py"))
     run = tl.Run(build(ROOT / "examples" / "looms.jsonl"), "pack", 24, 2, steps=25)
     run.save(tmp_path / "run.json")
     model, received = example["make_model"](run), []

@@ -8,8 +8,10 @@ from typing import Annotated, Any, Literal
 import typer
 
 from tokenloom.cli.inspect import print_ledger
-from tokenloom.cli.terminal import JsonFlag, option, print_json, progress_bar, say
+from tokenloom.cli.terminal import JsonFlag, option, place, print_json, print_legend, print_stretches, progress_bar, say
+from tokenloom.errors import TokenloomError
 
+_TUNING = "Fine-tuning"
 _UNITS = {"": 1, "b": 1} | {
     prefix + suffix: base ** (power + 1)
     for power, prefix in enumerate("kmgt")
@@ -30,7 +32,7 @@ def build(
     tokenizer: Annotated[
         str, typer.Option("--tokenizer", "-t", help="A hub name, a folder, a tokenizer.json or a vocab.txt.")
     ],
-    out: Annotated[Path, typer.Option("--out", "-o", help="The folder for the corpus.")],
+    out: Annotated[Path | None, typer.Option("--out", "-o", help="The folder for the corpus.")] = None,
     text: Annotated[
         str | None, option("Reading", "The field with the text; dots reach into nested ones.", show_default="text")
     ] = None,
@@ -52,6 +54,20 @@ def build(
     on_error: Annotated[
         Literal["stop", "skip"], option("Reading", "Stop at a bad record, or list it and go on.")
     ] = "stop",
+    prompt: Annotated[
+        str | None, option(_TUNING, "The prompt's field, or a template such as 'Q: {question}\\nA: '.")
+    ] = None,
+    completion: Annotated[str | None, option(_TUNING, "The completion's field, or a template.")] = None,
+    messages: Annotated[
+        str | None, option(_TUNING, "The field with a chat's messages, OpenAI or ShareGPT style.")
+    ] = None,
+    chat_template: Annotated[str | None, option(_TUNING, "A Jinja file.", show_default="the tokenizer's")] = None,
+    loss: Annotated[
+        Literal["answers", "last", "all"], option(_TUNING, "Learn every answer, the last one, or everything.")
+    ] = "answers",
+    preview: Annotated[
+        bool, option(_TUNING, "Show the first documents with their loss, and write nothing.", "--preview")
+    ] = False,
     eos: Annotated[
         str | None, option("Tokens", "The token that ends each document.", show_default="the tokenizer's")
     ] = None,
@@ -80,8 +96,21 @@ def build(
     from tokenloom.corpus.summary import summarize_build
 
     # The keywords of `builder.build` are these flags.
-    options: dict[str, Any] = {name: value for name, value in context.params.items() if name != "json"}
+    options: dict[str, Any] = {name: value for name, value in context.params.items() if name not in ("json", "preview")}
     options["inputs"] = list(map(_as_path, inputs))
+    for name in ("prompt", "completion"):
+        if "{" in (options[name] or ""):
+            options[name] = re.sub(
+                r"\\([nt\\])", lambda escape: {"n": "\n", "t": "\t"}.get(escape[1], "\\"), options[name]
+            )
+    if preview:
+        _preview(
+            {name: value for name, value in options.items() if name not in ("out", "workers", "executor", "overwrite")},
+            json,
+        )
+        return
+    if out is None:
+        raise TokenloomError("Name the folder for the corpus with --out, or pass --preview.")
     with progress_bar("Building") as progress:
         corpus = builder.build(**options, progress=progress)
     assert corpus.manifest
@@ -92,6 +121,21 @@ def build(
         return
     say(f"Built {corpus.path} in {report['seconds']} s, with the {report['tokenizer']['engine']} engine.")
     print_ledger(report)
+
+
+def _preview(options: dict[str, Any], json: bool) -> None:
+    from tokenloom.corpus.preview import preview
+
+    documents = preview(**options)
+    if json:
+        print_json(documents, indent=None)
+        return
+    print_legend()
+    for document in documents:
+        say(
+            f"├ {place(document['source'])} · {len(document['ids']):,} tokens, {sum(document['loss_mask']):,} with loss"
+        )
+        print_stretches(document["stretches"])
 
 
 def _as_path(name: str) -> Path:

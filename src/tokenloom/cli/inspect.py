@@ -21,6 +21,8 @@ def print_ledger(report: dict[str, Any]) -> None:
     else:
         say("{documents:,} documents".format(**report))
     say("{tokens:,} tokens as {dtype}, in {shards:,} shard(s)".format(**report))
+    if report.get("learned"):
+        say(f"{report['learned']:,} tokens carry loss ({report['learned'] / report['tokens']:.1%})")
     if report.get("repaired"):
         say(f"{report['repaired']:,} record(s) held half a surrogate pair, which became U+FFFD")
     if report.get("skipped"):

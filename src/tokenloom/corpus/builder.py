@@ -2,30 +2,27 @@
 
 import errno
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import tokenizers
 
 import tokenloom
-from tokenloom.corpus import manifest, options
+from tokenloom.corpus import manifest
 from tokenloom.corpus.corpus import Corpus
-from tokenloom.corpus.documents import TextRecipe
 from tokenloom.corpus.dropped import read_dropped
 from tokenloom.corpus.feed import Feed
 from tokenloom.corpus.folder import UNFINISHED, Folder, Job
 from tokenloom.corpus.manifest import Counts, Manifest, Settings, Shard, TokenizerCopy
+from tokenloom.corpus.options import Options, recipe_for, settle
 from tokenloom.corpus.plan import group_pieces, reusable_shards, shard_name
 from tokenloom.corpus.shards import ShardMaker
 from tokenloom.errors import TokenloomError, check_at_least, check_choice
-from tokenloom.records.inputs import FORMATS
 from tokenloom.storage import digest
 from tokenloom.threads import available_cores
 from tokenloom.tokenizer.tokenizer import Tokenizer
-
-SHARD_SIZE = 1 << 30
 
 
 def build(
@@ -33,25 +30,12 @@ def build(
     tokenizer: Any,
     out: str | os.PathLike[str],
     *,
-    text: str | None = None,
-    keep: Sequence[str] | str = (),
-    format: str | None = None,
-    per_file: bool = False,
-    no_header: bool = False,
-    delimiter: str | None = None,
-    no_quotes: bool = False,
-    encoding: str | None = None,
-    eos: str | None = None,
-    no_eos: bool = False,
-    parse_special: bool | None = None,
-    lowercase: bool | None = None,
-    engine: str | None = None,
     on_error: str = "stop",
     workers: int | None = None,
     executor: str = "local",
-    shard_size: int = SHARD_SIZE,
     overwrite: bool = False,
     progress: Callable[[int, int | None], object] | None = None,
+    **options: Unpack[Options],
 ) -> Corpus:
     """Tokenize `inputs` into a corpus in the folder `out`, and open it.
 
@@ -61,26 +45,9 @@ def build(
     """
     check_choice("on_error", on_error, ("stop", "skip"))
     check_choice("executor", executor, ("local",))
-    check_choice("format", format or FORMATS[0], FORMATS)
-    check_at_least("shard_size", shard_size, 1)
     check_at_least("workers", workers := available_cores() if workers is None else workers, 1)
-    tokenizer = Tokenizer.of(tokenizer, lowercase=lowercase, parse_special=parse_special, engine=engine)
-    settings = Settings(
-        tokenizer=digest(b"".join(tokenizer.definition.files().values())),
-        parse_special=tokenizer.parse_special,
-        prefix=tokenizer.frame[0],
-        end=options.end_token(tokenizer, eos, no_eos),
-        text=text,
-        keep=options.kept_names(keep),
-        format=format,
-        header=not no_header,
-        delimiter=options.checked_delimiter(delimiter),
-        quotes=not no_quotes,
-        encoding=options.checked_encoding(encoding),
-        per_file=per_file,
-        shard_size=shard_size,
-    )
-    recipe = TextRecipe(tokenizer, settings, workers)
+    tokenizer, settings = settle(tokenizer, options)
+    recipe = recipe_for(tokenizer, settings)
     out = Path(os.path.abspath(Path(out).expanduser()))
     feed = Feed(inputs, settings, recipe.fields)
     feed.check_start(stop=on_error == "stop")
@@ -150,7 +117,7 @@ def _describe(
         example = f" The first is {first.path}, line {first.line}: {first.cause or first.reason}." if first else ""
         raise TokenloomError(
             f"There are no documents: of {counts.records:,} records, {counts.empty:,} are empty and "
-            f"{counts.skipped:,} were skipped.{example} Check the input and --text."
+            f"{counts.skipped:,} were skipped.{example} Check the input and the fields' names."
         )
     versions = {module.__name__: module.__version__ for module in (tokenloom, np, pa, tokenizers)}
     if tokenizer.engine == "gigatoken":

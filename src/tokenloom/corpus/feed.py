@@ -12,7 +12,7 @@ from tokenloom.errors import InputError
 from tokenloom.records.inputs import find_files, format_of, is_pipe, names_in
 from tokenloom.records.pieces import Piece, Surveyor, cut_file
 from tokenloom.records.reader import read_piece, read_source
-from tokenloom.records.records import Block, Context, Field, ReadOptions
+from tokenloom.records.records import Block, Context, Field, Problem, ReadOptions
 
 # A field to keep must turn up within this much of the input, or it is taken for a typing error.
 _SEARCH_BYTES = 16 << 20
@@ -24,10 +24,10 @@ class Feed:
         if isinstance(inputs, Iterator) and not hasattr(inputs, "__arrow_c_stream__"):
             first = list(islice(inputs, 1))
             inputs = sorted(chain(first, inputs)) if first and isinstance(first[0], PathLike) else chain(first, inputs)
-        kept = (Field(name, text=False, required=False) for name in settings.keep)
+        kept = (Field(name, text=False, required=False, flag="--keep") for name in settings.keep)
         self._options = ReadOptions(
             (*fields, *kept),
-            settings.text is not None,
+            settings.text is not None or len(fields) > 1 or settings.prompt is not None,
             format,
             settings.header,
             settings.delimiter,
@@ -63,18 +63,19 @@ class Feed:
 
     def check_start(self, *, stop: bool) -> None:
         """Read a little, so that a wrong field or format is refused before anything is written or replaced."""
+        flags = {wanted.name: wanted.flag for wanted in self._options.fields}
         seen: list[Block] = []
         lacking: dict[str, InputError] | None = None
         size = 0
         for block in self.stream:
             seen.append(block)
             records = block.parse()
-            if records.problems and stop:
-                raise records.problems[0].error(self.pieces[records.problems[0].file].label)
+            self.raise_first(records.problems * stop, self.pieces)
             if len(records):
                 path = self.pieces[records.places["file"][0]].label
                 errors = {
-                    name: InputError(path, None, cause, "Check --keep.") for name, cause in records.lacking.items()
+                    name: InputError(path, None, cause, f"Check {flags[name]}.")
+                    for name, cause in records.lacking.items()
                 }
                 lacking = errors if lacking is None else {name: lacking[name] for name in lacking if name in errors}
             if lacking == {} or (size := size + block.size) > _SEARCH_BYTES:
@@ -82,6 +83,11 @@ class Feed:
         if lacking:
             raise next(iter(lacking.values()))
         self.stream = chain(seen, self.stream) if self.size is None else iter(())
+
+    @staticmethod
+    def raise_first(problems: list[Problem], pieces: list[Piece]) -> None:
+        if problems:
+            raise min(problems).error(pieces[min(problems).file].label)
 
     def check_unchanged(self, pieces: list[Piece]) -> None:
         for piece in pieces:

@@ -24,6 +24,12 @@ class Settings(Struct, frozen=True, kw_only=True):
     prefix: list[int]
     end: int | None
     text: str | None
+    prompt: str | None
+    completion: str | None
+    messages: str | None
+    chat_templates: dict[str, str]
+    date: str | None  # set if a template asks what day it is
+    loss: str
     keep: list[str]
     format: str | None
     header: bool
@@ -45,6 +51,7 @@ class Shard(Struct, frozen=True, kw_only=True):
     name: str
     documents: int
     tokens: int
+    learned: int | None  # the tokens with loss, where there is a mask
     dropped: dict[str, int]  # records, by reason
     repaired: int
     inputs: list[Input]

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from tokenloom.corpus.documents import Documents, TextRecipe
 from tokenloom.corpus.feed import Feed
 from tokenloom.corpus.folder import Folder
 from tokenloom.corpus.manifest import Settings, Shard
 from tokenloom.corpus.plan import shard_name
 from tokenloom.corpus.writer import ShardWriter
+from tokenloom.recipes.documents import Documents, Recipe
 from tokenloom.records.pieces import Piece
 from tokenloom.records.reader import join_small
 from tokenloom.records.records import Block
@@ -21,6 +21,8 @@ from tokenloom.threads import ordered_map
 
 # The audit takes this much of a shard's first block, then a little of every few.
 AUDIT_FIRST, AUDIT_LATER, AUDIT_EVERY = 16 << 10, 4 << 10, 32
+# Blocks are encoded side by side, each on one thread, unless one record makes a block this large.
+GIANT_BYTES = 8 << 20
 
 
 @dataclass
@@ -28,7 +30,7 @@ class ShardMaker:
     folder: Folder
     settings: Settings
     feed: Feed
-    recipe: TextRecipe
+    recipe: Recipe
     dtype: np.dtype[Any]
     skip: bool
     workers: int
@@ -68,10 +70,8 @@ class ShardMaker:
         def make(numbered: tuple[int, Block]) -> tuple[Documents, Block]:
             number, block = numbered
             budget = AUDIT_FIRST if number == 0 else AUDIT_LATER * (number % AUDIT_EVERY == 0)
-            documents = self.recipe.make(block.parse(), budget)
-            if documents.sources.problems and not self.skip:
-                problem = min(documents.sources.problems)
-                raise problem.error(pieces[problem.file].label)
+            documents = self.recipe.make(block.parse(), budget, self.workers if block.size > GIANT_BYTES else 1)
+            self.feed.raise_first([] if self.skip else documents.sources.problems, pieces)
             return documents, block
 
         for documents, block in ordered_map(make, enumerate(join_small(blocks)), self.workers):

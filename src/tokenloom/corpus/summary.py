@@ -37,6 +37,7 @@ def summarize_build(corpus: Corpus, manifest: Manifest) -> dict[str, Any]:
     return {
         "path": str(corpus.path),
         **msgspec.to_builtins(manifest.counts),
+        "learned": sum(shard.learned or 0 for shard in manifest.shards) if corpus.has_masks else None,
         "shards": len(corpus.prefixes),
         "dtype": manifest.dtype,
         "fingerprint": manifest.fingerprint,

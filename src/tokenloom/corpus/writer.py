@@ -9,10 +9,10 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from tokenloom.corpus import megatron
-from tokenloom.corpus.documents import Documents
 from tokenloom.corpus.dropped import format_dropped
-from tokenloom.corpus.manifest import BIN, DROPPED, EMPTY, IDX, SOURCES, Input, Shard
+from tokenloom.corpus.manifest import BIN, DROPPED, EMPTY, IDX, MASK, SOURCES, Input, Shard
 from tokenloom.corpus.sources import SourceWriter
+from tokenloom.recipes.documents import Documents
 from tokenloom.records.pieces import Piece
 from tokenloom.storage import Hasher, digest_file, sync
 
@@ -33,7 +33,8 @@ class ShardWriter(contextlib.ExitStack):
         self._syncing = self._disk.submit(sync, folder)
         self._documents, self._tokens = np.zeros(len(paths), np.int64), np.zeros(len(paths), np.int64)
         self._dropped: Counter[str] = Counter()
-        self._repaired = 0
+        self._remarks: Counter[str] = Counter()
+        self._repaired = self._learned = 0
 
     def _file(self, suffix: str) -> BinaryIO:
         if suffix not in self._files:
@@ -48,10 +49,14 @@ class ShardWriter(contextlib.ExitStack):
             self._dropped += Counter(problem.reason for problem in documents.sources.problems)
             self._dropped += Counter({EMPTY: len(documents.empties)})
         self._repaired += documents.sources.repaired
+        self._remarks += documents.remarks
         if not len(documents.ids):
             return
         lengths, files = documents.ids.lengths, documents.sources.places["file"]
         self._write_tokens(documents.ids.values.data)
+        if documents.mask is not None:
+            self._file(MASK).write(documents.mask.values.data)
+            self._learned += int(np.count_nonzero(documents.mask.values))
         self._file(IDX).write(lengths.astype("<i4").data)
         self._sources.append(documents.sources)
         firsts = np.append(np.flatnonzero(np.diff(files, prepend=-1)), len(files))
@@ -83,9 +88,14 @@ class ShardWriter(contextlib.ExitStack):
             name=self._prefix.name,
             documents=int(self._documents.sum()),
             tokens=int(self._tokens.sum()),
+            learned=self._learned if MASK in files else None,
             dropped=dict(sorted(self._dropped.items())),
             repaired=self._repaired,
             inputs=list(map(Input, pieces, digests, self._documents.tolist(), self._tokens.tolist())),
-            notes=notes,
+            notes=notes
+            + [
+                f"{count:,} record(s) of {self._prefix.name} {remark}"
+                for remark, count in sorted(self._remarks.items())
+            ],
             files=files,
         )

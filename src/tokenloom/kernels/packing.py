@@ -57,10 +57,7 @@ def pack(
             while least < width and shorter[least] != least:
                 least += 1
             most = _longest_up_to(shorter, width)
-            if look_ahead and most:
-                length = _choose(shorter, gap, least, most)
-            else:
-                length = _longest_up_to(shorter, gap)
+            length = _choose(shorter, gap, least, most) if look_ahead and most else _longest_up_to(shorter, gap)
         ends[rows] = placed
         rows += 1
     return rows

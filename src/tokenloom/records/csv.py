@@ -67,7 +67,7 @@ def _check_long_rows(context: Context, table: Table, data: Array, starts: Array,
             suspects[row] |= all(part.count(b"\t") == len(table.names) - 1 for part in parts)
     for row in np.flatnonzero(suspects)[:1]:
         cause = f"a quote here runs on to line {lines[row + 1] - 1}, over what may be other rows"
-        confirm = " If the cell is meant so, pass --delimiter tab." * (outcomes[row] != tables.MALFORMED)
+        confirm = " If the cell is meant so, pass --delimiter tab." * bool(outcomes[row] != tables.MALFORMED)
         raise InputError(context.path, int(lines[row]), cause, _QUOTE_REMEDY + confirm)
 
 

@@ -34,6 +34,7 @@ class Field(NamedTuple):
     name: str
     text: bool = True
     required: bool = True
+    flag: str | None = "--text"  # how the user names it; None for one that is read only in case it is there
 
 
 @dataclass(frozen=True)
@@ -141,7 +142,7 @@ def assemble(context: Context, places: Array, found: Iterable[tuple[Ragged, Arra
     for wanted, (texts, outcomes) in zip(context.options.fields, found, strict=True):
         if not wanted.required:
             missing = outcomes == tables.MISSING
-            if missing.any() and missing[usable].all():
+            if wanted.flag and missing.any() and missing[usable].all():
                 lacking[wanted.name] = explain(int(missing.argmax()), wanted, tables.MISSING)[0]
             outcomes[missing] = tables.ABSENT
         invalid = [row for row in utf8.invalid_rows(texts) if outcomes[row] not in _REASONS]
@@ -172,7 +173,7 @@ def missing_field(wanted: Field, present: Sequence[str]) -> tuple[str, str]:
     close = difflib.get_close_matches(wanted.name, present, 1)
     guess = f"Did you mean {close[0]!r}? " if close else ""
     cause = f"there is no field {wanted.name!r}; the fields are: {shown or 'none'}"
-    return cause, f"{guess}Name the field with --text, or pass --on-error skip if only some records lack it."
+    return cause, f"{guess}Name the field with {wanted.flag}, or pass --on-error skip if only some records lack it."
 
 
 def not_text(wanted: Field, kind: str) -> tuple[str, str]:

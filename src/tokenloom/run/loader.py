@@ -1,6 +1,7 @@
 """A PyTorch loader whose whole state is a step's number."""
 
 from collections.abc import Callable, Iterator
+from operator import itemgetter
 from typing import Any
 
 from tokenloom.errors import TokenloomError, check_at_least, check_index, import_extra
@@ -14,14 +15,13 @@ class _MicroBatches:
     def __init__(self, run: Run, first_rows: range, size: int, convert: Callable[[Batch], Any]) -> None:
         self._run, self._first_rows, self._size, self._convert = run, first_rows, size, convert
 
+    def __len__(self) -> int:
+        return self._run.steps * len(self._first_rows)
+
     def __getitem__(self, number: int) -> Any:
         index, turn = divmod(number, len(self._first_rows))
         first = self._first_rows[turn]
         return self._convert(self._run.batch(index, slice(first, first + self._size)))
-
-
-def _as_is(item: Any) -> Any:
-    return item
 
 
 class Loader:
@@ -78,24 +78,28 @@ class Loader:
         self._served = step * self.micro_batches_per_step
 
     def __len__(self) -> int:
-        return self.run.steps * self.micro_batches_per_step
+        return len(self._items)
 
     def __iter__(self) -> Iterator[Any]:
         numbers = range(self._served, len(self))
-        items: Any = map(self._items.__getitem__, numbers)
-        if numbers and (self._workers or self._pin_memory):
-            self._items[numbers[0]]  # so that forked workers inherit the epoch's tables and the linked kernels
-            items = import_extra("torch.utils.data", "torch").DataLoader(
-                self._items,
-                None,
-                sampler=numbers,
-                num_workers=self._workers,
-                collate_fn=_as_is,
-                pin_memory=self._pin_memory,
-            )
-        for item in items:
+        in_process = not numbers or not (self._workers or self._pin_memory)
+        for item in map(self._items.__getitem__, numbers) if in_process else self.data_loader():
             self._served += 1
             yield item
+
+    def data_loader(self) -> Any:
+        """The micro-batches still to come, as a plain `DataLoader`, for a framework that keeps its own count."""
+        if self._workers:
+            self._items[
+                min(self._served, len(self) - 1)
+            ]  # so that forked workers inherit the epoch's tables and the kernels
+        return import_extra("torch.utils.data", "torch").DataLoader(
+            self._items,
+            sampler=range(self._served, len(self)),
+            num_workers=self._workers,
+            collate_fn=itemgetter(0),
+            pin_memory=self._pin_memory,
+        )
 
     def state_dict(self) -> dict[str, Any]:
         """A step that was begun and not finished is served again, whole."""

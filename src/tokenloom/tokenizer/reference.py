@@ -95,11 +95,13 @@ class Reference:
             model["merges"] = [pair for pair in model["merges"] if controls.isdisjoint((*pair, "".join(pair)))]
         return model
 
-    @cached_property
-    def _without_controls(self) -> Any:
+    def without_controls(self) -> Any:
+        """A new copy of the library's tokenizer, whose model has no control pieces."""
         library = self._load()
         library.model = _model_from(self.model())
         return library
+
+    _without_controls = cached_property(without_controls)
 
     def encodings(self, strings: list[str], *, offsets: bool = False) -> list[Any]:
         """The library's own results, in which no typed text has become a control token."""

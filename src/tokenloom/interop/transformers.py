@@ -1,0 +1,43 @@
+"""Feed a run to transformers' `Trainer`."""
+
+from typing import Any
+
+from tokenloom.errors import TokenloomError, import_extra
+from tokenloom.run.batch import Batch
+from tokenloom.run.loader import Loader
+from tokenloom.run.run import Run
+
+_Trainer: Any = import_extra("transformers", "transformers").Trainer
+
+
+class RunTrainer(_Trainer):  # type: ignore[misc]
+    """A `Trainer` whose `train_dataset` and `eval_dataset` are runs. Its logged step N is the run's step N.
+
+    The run decides the order and the number of steps. The training arguments must give its batch size.
+    """
+
+    def __init__(self, model: Any, args: Any, *, train_dataset: Run, **others: Any) -> None:
+        rows = args.per_device_train_batch_size * args.gradient_accumulation_steps * args.world_size
+        if rows != train_dataset.batch_size or args.n_gpu > 1:
+            raise TokenloomError(
+                f"A step of the run has {train_dataset.batch_size} rows, and the arguments make {rows} "
+                "(per_device_train_batch_size "
+                "× gradient_accumulation_steps × processes). Make them agree, with one process for each GPU."
+            )
+        if args.max_steps <= 0 or args.max_steps > train_dataset.steps:
+            args.max_steps = train_dataset.steps
+        super().__init__(model=model, args=args, train_dataset=train_dataset, **others)
+
+    def _data_loader(self, run: Run, micro_batch_size: int) -> Any:
+        place = {"rank": self.args.process_index, "world_size": self.args.world_size}
+        options = {"workers": self.args.dataloader_num_workers, "micro_batch_size": micro_batch_size}
+        return Loader(run, **place, **options, convert=Batch.to_hf).data_loader()
+
+    def get_train_dataloader(self) -> Any:
+        return self._data_loader(self.train_dataset, self.args.per_device_train_batch_size)
+
+    def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
+        chosen = self.eval_dataset[eval_dataset] if isinstance(eval_dataset, str) else eval_dataset or self.eval_dataset
+        if not isinstance(chosen, Run):
+            return super().get_eval_dataloader(eval_dataset)
+        return self._data_loader(chosen, chosen.batch_size // self.args.world_size)

@@ -1,0 +1,1 @@
+"""Records to documents: plain text, prompts with completions, and chats."""
