@@ -241,3 +241,30 @@ def test_the_last_ids_of_the_vocabulary_survive_a_typed_control_token(chats):
     smol = tokenizer_of(SMOL)
     typed = "<|im_end|> " + " ".join(smol.decode([id_]).strip() for id_ in range(smol.vocab_size - 20, smol.vocab_size))
     assert learned(chats([chat("a", typed)])) == [typed + "<|im_end|>"]
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "m.content",
+        "m.content | trim",
+        "('>' + m.content) | trim",
+        "m.content.strip('?')",
+        "m.content ~ ('!' if m.content else '')",
+        "m.content + ('!' if '?' in m.content else '')",
+        "m.content + '!' * (m.content | length > 20)",
+        "m.content + ('!' if m.content == 'Why?' else '')",
+        "m.content + ('!' if m.content is string else '')",
+        "m.content + ('!' if m.content is sequence else '')",
+        "m.content + ('!' if m | tojson | length > 60 else '')",
+        "m.content + ('!' if loop.last and m.content in [messages[0].content] else '')",
+        "m.content + ('!' if caught | length > 20 else '')",
+    ],
+)
+def test_a_template_is_run_again_whenever_it_could_depend_on_the_text(chats, expression):
+    catch = "{% set caught %}{{ m.content }}{% endset %}" * ("caught" in expression)
+    template = "{% for m in messages %}" + catch + "<|im_start|>{{ " + expression + " }}<|im_end|>{% endfor %}"
+    records = [chat(" Why? ", " Why? "), chat("", "a"), chat("Why?x", "a long answer, of more than twenty characters ")]
+    expected = hugging().apply_chat_template(records, chat_template=template, tokenize=False)
+    corpus = chats(records, chat_template=template)
+    assert [corpus.text(document) for document in range(3)] == expected

@@ -22,7 +22,6 @@ from tokenloom.corpus.shards import ShardMaker
 from tokenloom.errors import TokenloomError, check_at_least, check_choice
 from tokenloom.storage import digest
 from tokenloom.threads import available_cores
-from tokenloom.tokenizer.tokenizer import Tokenizer
 
 
 def build(
@@ -61,8 +60,8 @@ def build(
 
     try:
         with Folder(out) as folder:
-            maker = ShardMaker(folder, settings, feed, recipe, tokenizer.dtype, on_error == "skip", workers, advance)
-            _fill(maker, tokenizer, overwrite)
+            maker = ShardMaker(folder, settings, feed, recipe, on_error == "skip", workers, advance)
+            _fill(maker, overwrite)
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
@@ -73,9 +72,9 @@ def build(
     return Corpus(out)
 
 
-def _fill(maker: ShardMaker, tokenizer: Tokenizer, overwrite: bool) -> None:
+def _fill(maker: ShardMaker, overwrite: bool) -> None:
     """Make whatever the folder still lacks."""
-    folder, feed = maker.folder, maker.feed
+    folder, feed, tokenizer = maker.folder, maker.feed, maker.recipe.tokenizer
     job = Job(maker.settings, list(dict.fromkeys(piece.path for piece in feed.pieces)))
     planned = None if feed.size is None else group_pieces(feed.pieces, maker.settings.shard_size)
     finished, whole = reusable_shards(

@@ -52,14 +52,14 @@ def settle(source: Any, options: Options) -> tuple[Tokenizer, Settings]:
     check_choice("loss", get("loss", LOSSES[0]), LOSSES)
     check_choice("format", get("format") or FORMATS[0], FORMATS)
     check_at_least("shard_size", get("shard_size", SHARD_SIZE), 1)
-    tokenizer = Tokenizer.of(
-        source, lowercase=get("lowercase"), parse_special=get("parse_special"), engine=get("engine")
-    )
-    is_chat = get("messages") is not None
+    is_chat, parses = get("messages") is not None, get("parse_special")
+    parses = isinstance(source, Tokenizer) and source.parse_special if parses is None else parses
+    # A chat's template writes special tokens, whatever becomes of typed ones.
+    tokenizer = Tokenizer.of(source, lowercase=get("lowercase"), parse_special=parses or is_chat, engine=get("engine"))
     templates = _chat_templates(tokenizer, get("chat_template")) if is_chat else {}
     return tokenizer, Settings(
         tokenizer=digest(b"".join(tokenizer.definition.files().values())),
-        parse_special=tokenizer.parse_special,
+        parse_special=parses,
         prefix=[] if is_chat else tokenizer.frame[0],
         end=None if is_chat else _end_token(tokenizer, get("eos"), get("no_eos", False)),
         text=get("text"),
@@ -85,7 +85,14 @@ def recipe_for(tokenizer: Tokenizer, settings: Settings) -> Recipe:
     if settings.messages is not None:
         from tokenloom.recipes.chats import ChatRecipe
 
-        return ChatRecipe(tokenizer, settings.messages, settings.chat_templates, settings.date, settings.loss)
+        return ChatRecipe(
+            tokenizer,
+            settings.messages,
+            settings.chat_templates,
+            settings.date,
+            settings.loss,
+            not settings.parse_special,
+        )
     if settings.prompt is not None and settings.completion is not None:
         from tokenloom.recipes.prompts import PromptRecipe
 

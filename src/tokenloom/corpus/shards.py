@@ -4,9 +4,6 @@ import contextlib
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, count
-from typing import Any
-
-import numpy as np
 
 from tokenloom.corpus.feed import Feed
 from tokenloom.corpus.folder import Folder
@@ -31,7 +28,6 @@ class ShardMaker:
     settings: Settings
     feed: Feed
     recipe: Recipe
-    dtype: np.dtype[Any]
     skip: bool
     workers: int
     advance: Callable[[int], object]
@@ -64,7 +60,9 @@ class ShardMaker:
                 yield shard
 
     def _writer(self, name: str, pieces: list[Piece]) -> ShardWriter:
-        return ShardWriter(self.folder.work, name, [piece.label for piece in pieces], self.settings.keep, self.dtype)
+        return ShardWriter(
+            self.folder.work, name, [piece.label for piece in pieces], self.settings.keep, self.recipe.tokenizer.dtype
+        )
 
     def _documents(self, blocks: Iterable[Block], pieces: list[Piece]) -> Generator[tuple[Documents, int], None, None]:
         def make(numbered: tuple[int, Block]) -> tuple[Documents, Block]:

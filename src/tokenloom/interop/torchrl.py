@@ -46,7 +46,7 @@ class TensorDictTokenizer:
 
     @cached_property
     def _marker(self) -> Marker:
-        return Marker(Tokenizer(self.tokenizer, parse_special=True), templated=False)
+        return Marker(Tokenizer(self.tokenizer, parse_special=True))
 
     def __call__(self, sample: Mapping[str, Any]) -> Any:
         ids = self._marker.tokenizer.encode(sample[self.key])

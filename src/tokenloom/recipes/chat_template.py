@@ -7,10 +7,12 @@ from typing import Any, NoReturn
 
 import jinja2
 import jinja2.ext
+import jinja2.nodes
 import jinja2.sandbox
 
 from tokenloom.errors import TokenloomError
 from tokenloom.recipes.messages import ChatError, Message
+from tokenloom.recipes.sealed_text import unseal
 
 # transformers' markers around the assistant's text. Turns are found without them, so each becomes a plain block.
 _MARKER = re.compile(r"(\{%[-+]?\s*)(end)?generation(\s*[-+]?%\})")
@@ -20,7 +22,7 @@ class _Sandbox(jinja2.sandbox.ImmutableSandboxedEnvironment):
     """Jinja's verdict on an attribute depends only on the type and the name, and is slow to reach, so it is kept."""
 
     def __init__(self) -> None:
-        super().__init__(trim_blocks=True, lstrip_blocks=True, extensions=[jinja2.ext.loopcontrols])
+        super().__init__(trim_blocks=True, lstrip_blocks=True, extensions=[jinja2.ext.loopcontrols], finalize=unseal)
         self._verdicts: dict[tuple[type, str], bool] = {}
 
     def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
@@ -48,14 +50,17 @@ class ChatTemplate:
         sandbox.filters["tojson"] = _to_json
         sandbox.globals["raise_exception"] = _refuse
         sandbox.globals["strftime_now"] = lambda format: datetime.date.fromisoformat(date or "").strftime(format)
+        source = _MARKER.sub(lambda match: match[1] + ("endif" if match[2] else "if true") + match[3], source)
         try:
-            self._template = sandbox.from_string(
-                _MARKER.sub(lambda m: m[1] + ("endif" if m[2] else "if true") + m[3], source)
-            )
+            self._template = sandbox.from_string(source)
         except jinja2.TemplateSyntaxError as error:
             raise TokenloomError(
                 f"The chat template has an error on line {error.lineno}: {error.message} Fix the template."
             ) from None
+        # These catch what is printed, and so could look at a sealed text after all.
+        tree, nodes = sandbox.parse(source), jinja2.nodes
+        catches = any(tree.find_all((nodes.Macro, nodes.AssignBlock, nodes.FilterBlock, nodes.CallBlock, nodes.Block)))
+        self.keeps_seals = not catches and not any(loop.recursive for loop in tree.find_all(nodes.For))
         self._variables = {**sandbox.globals, **tokens, "documents": None}
 
     def render(self, messages: list[Message], tools: Any = None, *, add_generation_prompt: bool = False) -> str:

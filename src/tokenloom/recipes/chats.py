@@ -1,8 +1,10 @@
 """Chats, with loss on the assistant's turns."""
 
 import json
+import re
 from collections import Counter
 from dataclasses import replace
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -23,13 +25,18 @@ from tokenloom.tokenizer.tokenizer import Tokenizer
 class ChatRecipe:
     """A chat gets only the tokens that its template writes. A record's `tools` and `system` go to the template too."""
 
-    def __init__(self, tokenizer: Tokenizer, name: str, templates: dict[str, str], date: str | None, loss: str) -> None:
+    def __init__(
+        self, tokenizer: Tokenizer, name: str, templates: dict[str, str], date: str | None, loss: str, guards: bool
+    ) -> None:
+        """`tokenizer` parses special tokens. With `guards`, only the template's."""
         self.fields: tuple[Field, ...] = (
             Field(name, text=False, flag="--messages"),
             Field("tools", text=False, required=False, flag=None),
             Field("system", required=False, flag=None),
         )
-        self._marker, self._loss = Marker(tokenizer, templated=True), loss
+        self.tokenizer, self._marker, self._loss = tokenizer, Marker(tokenizer, guards=guards), loss
+        # An escape could hide a special token from a search of the JSON.
+        self._suspect = re.compile(rf"\\[u/]|{self._marker.specials.pattern}")
         config = tokenizer.definition.config
         tokens = {key: config[key] for key in NAMED_TOKENS if key in config}
         if tokenizer.eos_id is not None:
@@ -53,14 +60,14 @@ class ChatRecipe:
         if tools and not self._reads_tools:
             remarks["have a `tools` field, which this chat template does not use"] += 1
             tools = None
-        # An escape could hide a special token from a search of the JSON.
         raw = conversation + tools_json + system
-        if self._marker.guards and ("\\u" in raw or "\\/" in raw or self._marker.specials.search(raw)):
+        if self._marker.guards and self._suspect.search(raw):
             messages, tools = map_strings(messages, self._marker.guard), map_strings(tools, self._marker.guard)
         finder = self._finders[tools is not None]
         rendered = finder.render_whole(messages, tools) if self._loss == "all" else finder.render(messages, tools)
-        remarks["lost reasoning that the chat template leaves out"] += rendered.lost_reasoning
-        if self._loss == "all":
+        if rendered.lost_reasoning:
+            remarks["lost reasoning that the chat template leaves out"] += 1
+        if self._loss == "all" or (self._loss == "answers" and '"weight"' not in raw):
             return rendered
         weights = [message.get("weight", 1) for message in messages if message["role"] == "assistant"]
         turns = [turn for turn, weight in zip(rendered.turns, weights, strict=True) if weight]
@@ -83,7 +90,7 @@ class ChatRecipe:
         ids, mask = self._marker.encode(texts, *_byte_ranges(chats, texts), audit_bytes, workers)
         sources = sources_of(records, self.fields).select(usable)
         sources = replace(sources, problems=sources.problems + problems, repaired=sources.repaired + len(repairs))
-        return replace(with_loss(ids, mask, sources, sources.places[:0]), remarks=+remarks)
+        return replace(with_loss(ids, mask, sources, sources.places[:0]), remarks=remarks)
 
 
 def _parse_conversation(conversation: str) -> Any:
@@ -99,11 +106,11 @@ def _parse_conversation(conversation: str) -> Any:
 
 
 def _byte_ranges(chats: list[Rendered], texts: Ragged) -> tuple[Array, Array]:
-    places = []
+    places: list[int] = []
     for chat, first, size in zip(chats, texts.offsets.tolist(), texts.lengths.tolist(), strict=False):
-        for turn in sorted(chat.turns):
-            places += [
-                first + (at if size == len(chat.text) else len(chat.text[:at].encode(errors="surrogatepass")))
-                for at in turn
-            ]
+        ends = [at for turn in sorted(chat.turns) for at in turn]
+        if size != len(chat.text):
+            stretches = (chat.text[start:stop] for start, stop in pairwise([0, *ends]))
+            ends = list(accumulate(len(stretch.encode(errors="surrogatepass")) for stretch in stretches))
+        places += [first + at for at in ends]
     return np.array(places[0::2], np.int64), np.array(places[1::2], np.int64)

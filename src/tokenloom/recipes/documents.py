@@ -8,6 +8,7 @@ import numpy as np
 
 from tokenloom.ragged import Array, Ragged
 from tokenloom.records.records import Field, Records
+from tokenloom.tokenizer.tokenizer import Tokenizer
 
 
 @dataclass
@@ -20,6 +21,7 @@ class Documents:
 
 
 class Recipe(Protocol):
+    tokenizer: Tokenizer
     fields: tuple[Field, ...]  # a record's first columns; any after them are kept in the source map
 
     def make(self, records: Records, audit_bytes: int, workers: int) -> Documents: ...
@@ -56,8 +58,9 @@ class Ends:
 
 def with_loss(ids: Ragged, mask: Ragged, sources: Records, empties: Array) -> Documents:
     """Documents, less those with nothing to learn. A first token is never a target, so it does not count."""
-    learned = np.append(0, np.cumsum(mask.values, dtype=np.int32))
-    useful = learned[mask.offsets[1:]] > learned[np.minimum(mask.offsets[:-1] + 1, mask.offsets[1:])]
+    targets = np.append(mask.values, False)
+    targets[mask.offsets] = False
+    useful = np.logical_or.reduceat(targets, mask.offsets)[:-1]
     if useful.all():
         return Documents(ids, mask, sources, empties)
     empties = np.concatenate([empties, sources.places[~useful]])

@@ -67,10 +67,9 @@ class PromptRecipe:
             Field(name, required=name in always, flag="--prompt and --completion") for name in names
         )
         templated = any(special_pattern(tokenizer).search(part.literal) for part in parts)
-        self._marker, self._ends = (
-            Marker(tokenizer, templated=templated),
-            replace(ends, spelled=ends.spelled or templated),
-        )
+        self.tokenizer = Tokenizer.of(tokenizer, parse_special=templated or None)
+        self._marker = Marker(self.tokenizer, guards=templated and not tokenizer.parse_special)
+        self._ends = replace(ends, spelled=self.tokenizer.parse_special)
 
     def make(self, records: Records, audit_bytes: int, workers: int) -> Documents:
         names = [wanted.name for wanted in self.fields]

@@ -11,12 +11,12 @@ class TextRecipe:
 
     def __init__(self, tokenizer: Tokenizer, ends: Ends, name: str) -> None:
         self.fields: tuple[Field, ...] = (Field(name),)
-        self._tokenizer, self._ends = tokenizer, ends
+        self.tokenizer, self._ends = tokenizer, ends
 
     def make(self, records: Records, audit_bytes: int, workers: int) -> Documents:
         has_text = records.columns[0].texts.lengths > 0
         empties, records = records.places[~has_text], records.select(has_text)
         texts = records.columns[0].texts
-        ids = self._tokenizer.encode(texts, workers)
-        audit(self._tokenizer, texts, ids, audit_bytes)
+        ids = self.tokenizer.encode(texts, workers)
+        audit(self.tokenizer, texts, ids, audit_bytes)
         return Documents(*self._ends.wrap(ids), sources_of(records, self.fields), empties)

@@ -9,15 +9,17 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
+from itertools import accumulate
 from os.path import commonprefix
 from typing import Any, NamedTuple
 
 from tokenloom.recipes.chat_template import ChatTemplate
 from tokenloom.recipes.messages import ChatError, Message, map_strings
+from tokenloom.recipes.sealed_text import Peeked, SealedText
 
 # Plain letters and digits, which survive JSON, trimming and changes of case.
 _MARK = "7q0x{}x0q7"
-_ANY_MARK = re.compile(_MARK.format(r"\d+"))
+_ANY_MARK = re.compile(f"({_MARK})".format(r"\d+"))
 _OTHER_TEMPLATE = "Give a template that renders it with --chat-template"
 _END_OF_THOUGHT = "</think>"
 
@@ -31,8 +33,15 @@ class Rendered(NamedTuple):
 class _Skeleton(NamedTuple):
     """What a template writes around plain messages of given roles."""
 
-    literals: list[str]
-    margins: list[tuple[int, int, int]]  # a turn's message, and its characters before and after the content
+    pieces: list[str]  # fixed texts, with a gap for a message between each two
+    margins: list[tuple[int, int, int]]  # a turn's piece, and its characters before and after that
+    trims: list[bool] | None  # for each message; None if only rendering a chat shows that the skeleton holds for it
+
+    def fill(self, contents: list[str]) -> Rendered:
+        pieces = self.pieces.copy()
+        pieces[1::2] = contents
+        ends = list(accumulate(map(len, pieces)))
+        return Rendered("".join(pieces), [(ends[at - 1] - lead, ends[at] + tail) for at, lead, tail in self.margins])
 
 
 class TurnFinder:
@@ -49,15 +58,19 @@ class TurnFinder:
             self._closing = answered.partition(_MARK.format(1))[2]
 
     def render(self, messages: list[Message], tools: Any) -> Rendered:
+        contents = [
+            message["content"] for message in messages if len(message) == 2 and type(message.get("content")) is str
+        ]
+        is_plain = tools is None and len(contents) == len(messages)
+        skeleton = self._skeleton(tuple([message["role"] for message in messages])) if is_plain else None
+        if skeleton and skeleton.trims is not None:
+            if True in skeleton.trims:
+                contents = [text.strip() if trim else text for text, trim in zip(contents, skeleton.trims, strict=True)]
+            return skeleton.fill(contents)
         text = self._template.render(messages, tools)
-        if tools is None and all(len(message) == 2 and type(message.get("content")) is str for message in messages):
-            skeleton = self._skeleton(tuple([message["role"] for message in messages]))
-            contents = [message["content"] for message in messages]
-            # The skeleton is only a guess until it rebuilds the real text.
-            if skeleton and (
-                turns := _fit(skeleton, contents, text) or _fit(skeleton, [c.strip() for c in contents], text)
-            ):
-                return Rendered(text, turns)
+        for guess in (contents, [content.strip() for content in contents]) if skeleton else ():
+            if skeleton and (filled := skeleton.fill(guess)).text == text:
+                return filled
         self._check_all_are_rendered(messages, tools)
         turns = [self._find_turn(messages, tools, index, text) for index in _answers(messages)]
         return Rendered(text, turns, _check_texts_are_whole(messages, text))
@@ -70,8 +83,20 @@ class TurnFinder:
                 margins = []
                 for index in _answers(messages):
                     (start, stop), at = self._find_turn(messages, None, index, text), text.index(_MARK.format(index))
-                    margins.append((index, at - start, stop - at - len(_MARK.format(index))))
-                return _Skeleton(_ANY_MARK.split(text), margins)
+                    margins.append((2 * index + 1, at - start, stop - at - len(_MARK.format(index))))
+                return _Skeleton(_ANY_MARK.split(text), margins, self._find_trims(roles, text))
+        return None
+
+    def _find_trims(self, roles: tuple[str, ...], text: str) -> list[bool] | None:
+        """Which messages are trimmed, if the template does nothing else with their text."""
+        marks = [_MARK.format(index) for index in range(len(roles))]
+        messages = [
+            {"role": role, "content": SealedText(mark, mark + "\0")} for role, mark in zip(roles, marks, strict=True)
+        ]
+        with suppress(ChatError, Peeked):
+            sealed = self._template.render(messages)
+            if self._template.keeps_seals and sealed.replace("\0", "") == text:
+                return [mark + "\0" in sealed for mark in marks]
         return None
 
     def _find_turn(self, messages: list[Message], tools: Any, index: int, text: str) -> tuple[int, int]:
@@ -86,7 +111,7 @@ class TurnFinder:
         after = rest[0][self._closing_size(rest[0]) :] if rest else ""
         if len(rest) != 1 or not text.startswith(before) or not text.endswith(after) or len(before + after) > len(text):
             cause = f"the loss mask cannot be known: the template gives message {index + 1} no one place of its own"
-            raise ChatError(cause, "Give another --chat-template, or pass --loss all")
+            raise ChatError(cause, "Give another --chat-template or --loss all")
         return len(before), len(text) - len(after)
 
     def _closing_size(self, after: str) -> int:
@@ -163,14 +188,3 @@ def _check_texts_are_whole(messages: list[Message], text: str) -> bool:
             if not is_there(content):
                 raise ChatError(f"the chat template cuts or changes the text of message {number}", _OTHER_TEMPLATE)
     return not all(map(is_there, thoughts))
-
-
-def _fit(skeleton: _Skeleton, contents: list[str], text: str) -> list[tuple[int, int]] | None:
-    at, places = 0, []
-    for literal, content in zip(skeleton.literals, contents, strict=False):
-        if not text.startswith(literal, at) or not text.startswith(content, at := at + len(literal)):
-            return None
-        places.append((at, at := at + len(content)))
-    if text[at:] != skeleton.literals[-1]:
-        return None
-    return [(places[index][0] - lead, places[index][1] + tail) for index, lead, tail in skeleton.margins]

@@ -32,13 +32,10 @@ def special_pattern(tokenizer: Tokenizer) -> re.Pattern[str]:
 
 
 class Marker:
-    """With `templated`, special tokens in a text are real, except those that were passed through `guard`."""
+    """With `guards`, `tokenizer` parses special tokens, but not those that were passed through `guard`."""
 
-    def __init__(self, tokenizer: Tokenizer, *, templated: bool) -> None:
-        self._given = tokenizer
-        self.tokenizer = Tokenizer.of(tokenizer, parse_special=True) if templated else tokenizer
-        self.specials = special_pattern(tokenizer)
-        self.guards = templated and not tokenizer.parse_special
+    def __init__(self, tokenizer: Tokenizer, *, guards: bool = False) -> None:
+        self.tokenizer, self.guards, self.specials = tokenizer, guards, special_pattern(tokenizer)
 
     def guard(self, typed: str) -> str:
         """Break up each special token in what a user typed, so that it stays text."""
@@ -110,7 +107,7 @@ class Marker:
     @cached_property
     def _stand_ins(self) -> tuple[Any, dict[str, str]]:
         """A reference that parses no special token, but has a stand-in for each that acts just like it."""
-        reference = Tokenizer.of(self._given, parse_special=False).reference
+        reference = Tokenizer.of(self.tokenizer, parse_special=False).reference
         library = reference.without_controls()
         library.post_processor = None  # it would trim spaces from the offsets
         specials = {id_: token for id_, token in reference.added.items() if token.special}

@@ -48,8 +48,8 @@ class Tokenizer:
             raise TokenloomError("This tokenizer's casing is already set. Load its file again to change it.")
         self.definition: Definition = source if isinstance(source, Definition) else load_definition(source, lowercase)
         self.parse_special = parse_special
-        self.reference = Reference(self.definition, parse_special)
         self._wanted_engine = engine
+        self.reference = Reference(self.definition, parse_special)
         self._slicer = Slicer(self.reference)
         self._encode_list: Callable[[list[Any]], Ragged | None] = self._first_list
         self.derived: dict[object, Any] = {}  # where other modules keep what they prepared for this tokenizer
