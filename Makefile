@@ -7,7 +7,8 @@ TORCH ?= torch==2.13.0
 
 demo: .venv/core
 	$(BIN)/tokenloom build examples/looms.jsonl -t openai-community/gpt2 -o out/corpus --keep id --overwrite
-	$(BIN)/tokenloom info out/corpus
+	$(BIN)/tokenloom plan out/corpus -o out/run.json --layout pack --seq-len 96 --batch-size 2 --overwrite
+	$(BIN)/tokenloom show out/run.json --step 1
 
 # The second pass repeats what feeds kernels odd input, with their bounds checked.
 test: .venv/test
@@ -23,7 +24,7 @@ lint: .venv/lint
 bench: .venv/test
 	$(BIN)/pip install -q --group bench
 	test -f benchmarks/data/multilingual.jsonl || $(BIN)/python benchmarks/make_corpus.py benchmarks/data
-	for job in build encode; do $(BIN)/python benchmarks/$$job.py benchmarks/data || exit; done
+	for job in build encode runs; do $(BIN)/python benchmarks/$$job.py benchmarks/data || exit; done
 
 .venv/core: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -24,8 +24,8 @@ def test_importing_loads_nothing_heavy():
 def test_a_second_build_needs_no_compiler_and_no_extras(write, tmp_path):
     source = write("a.jsonl", '{"text": "hi"}\n')
     code = f"""
-import sys, tokenloom as tl
-tl.build({str(source)!r}, {GPT2!r}, {str(tmp_path)!r} + "/" + sys.argv[0] + str(id(sys)), overwrite=True).source(0)
+import sys, tempfile, tokenloom as tl
+tl.build({str(source)!r}, {GPT2!r}, tempfile.mkdtemp(dir={str(tmp_path)!r})).source(0)
 print({{'numba', 'torch', 'transformers', 'pandas', 'ray'}} & set(sys.modules))
 """
     python(code)

@@ -115,10 +115,11 @@ def test_other_line_ends_and_joined_byte_order_marks(build, write, newline):
     assert (texts_of(corpus), lines_of(corpus)) == (["a", "b"], [1, 2])
 
 
-def test_a_line_of_many_blocks(build, write):
-    corpus = build(write("a.jsonl", jsonl(["x", "ab " * 3_000_000, "y"])))
-    assert (corpus[1][0], set(corpus[1][1:-2]), corpus[1][-2:].tolist()) == (397, {450}, [220, EOS])
-    assert (corpus.lengths.tolist(), lines_of(corpus)) == ([2, 3_000_002, 2], [1, 2, 3])
+def test_giant_rows(build, write):
+    corpus = build(write("a.jsonl", jsonl(["x", "ab " * 20_000_000, "a" * 5_000_000, "y"])))
+    assert (corpus[1][0], (corpus[1][1:-2] == 450).all(), corpus[1][-2:].tolist()) == (397, True, [220, EOS])
+    assert (corpus[2][:-1] == 24794).all()  # "aaaa"
+    assert (corpus.lengths.tolist(), lines_of(corpus)) == ([2, 20_000_002, 1_250_001, 2], [1, 2, 3, 4])
 
 
 @pytest.mark.parametrize(

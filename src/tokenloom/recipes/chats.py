@@ -21,6 +21,8 @@ from tokenloom.tokenizer.definition import NAMED_TOKENS
 from tokenloom.tokenizer.marking import Marker
 from tokenloom.tokenizer.tokenizer import Tokenizer
 
+_ESCAPE = re.compile(r"\\[u/]")
+
 
 class ChatRecipe:
     """A chat gets only the tokens that its template writes. A record's `tools` and `system` go to the template too."""
@@ -35,8 +37,6 @@ class ChatRecipe:
             Field("system", required=False, flag=None),
         )
         self.tokenizer, self._marker, self._loss = tokenizer, Marker(tokenizer, guards=guards), loss
-        # An escape could hide a special token from a search of the JSON.
-        self._suspect = re.compile(rf"\\[u/]|{self._marker.specials.pattern}")
         config = tokenizer.definition.config
         tokens = {key: config[key] for key in NAMED_TOKENS if key in config}
         if tokenizer.eos_id is not None:
@@ -61,7 +61,8 @@ class ChatRecipe:
             remarks["have a `tools` field, which this chat template does not use"] += 1
             tools = None
         raw = conversation + tools_json + system
-        if self._marker.guards and self._suspect.search(raw):
+        # An escape could hide a special token from a search of the JSON.
+        if self._marker.guards and (self._marker.specials.search(raw) or _ESCAPE.search(raw)):
             messages, tools = map_strings(messages, self._marker.guard), map_strings(tools, self._marker.guard)
         finder = self._finders[tools is not None]
         rendered = finder.render_whole(messages, tools) if self._loss == "all" else finder.render(messages, tools)
