@@ -95,3 +95,11 @@ def test_inside_datasets_map(shared, name):
         assert row["valid_sample"] == (len(tokenizer(row["prompt"] + row["label"]).input_ids) <= 300)
         if row["valid_sample"]:
             assert tokenizer.decode(row["input_ids"][row["prompt_rindex"] + 1 :]).strip() == row["label"].strip()
+
+
+def test_tokens_added_later_are_seen():
+    tokenizer = hugging.__wrapped__(GPT2)
+    call = TensorDictTokenizer(tokenizer, 1)
+    assert call({"text": "<foo>"})["input_ids"].tolist() == [27]
+    tokenizer.add_tokens(["<foo>"])
+    assert call({"text": "<foo>"})["input_ids"].tolist() == [50257]

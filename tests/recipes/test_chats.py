@@ -32,6 +32,7 @@ INST = (
 NEXT_HEADER = (
     "{% for m in messages %}{{ '<|im_start|>' if m.role == 'user' else '<|im_end|>' }}{{ m.content }}{% endfor %}"
 )
+ALWAYS_HEADER = "{% for m in messages %}<|im_start|>{{ m.role }}:{{ m.content }}<issue_closed>{% endfor %}<|im_start|>A"
 FINAL_EOS = (
     "{% for m in messages %}{{ m.role }}: {{ m.content }}<|im_end|>\n{% endfor %}"
     "{{ 'assistant:' if add_generation_prompt else '<|endoftext|>' }}"
@@ -83,6 +84,7 @@ def learned(corpus, document=0):
         (REASONING, ("a", "one", "b", "two"), ["one<|im_end|>", "<think></think>two<|im_end|>"]),
         (INST, (" a ", " one\n", "b", "two"), [" one <|im_end|>", " two <|im_end|>"]),
         (NEXT_HEADER, ("a", "one", "b", "two"), ["one<|im_start|>", "two"]),
+        (ALWAYS_HEADER, ("a", "1", "b", "2"), ["1<issue_closed>", "2<issue_closed>"]),
         (FINAL_EOS, ("a", "1", "b", "2"), [" 1<|im_end|>", " 2<|im_end|>"]),
     ],
 )
@@ -91,6 +93,62 @@ def test_loss_falls_on_the_assistant_s_turns(chats, template, contents, turns):
     assert corpus[0].tolist() == hugging().apply_chat_template(chat(*contents), chat_template=template)["input_ids"]
     assert learned(corpus) == turns
     assert any("lost reasoning" in note for note in corpus.manifest.shards[0].notes) == ("<think>x" in contents[1])
+
+
+THINKING = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n"
+    "{% if m.role == 'assistant' and loop.last and thinking is undefined %}"
+    "<think>\n{{ m.reasoning_content }}</think>{% endif %}{{ m.content }}<issue_closed><|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n<think>\n{% endif %}"
+)
+INLINE_TOOLS = (
+    "{% for m in messages %}{% if m.role == 'tool' %}"
+    "{% if not loop.previtem.tool_calls %}{{ raise_exception('no call') }}{% endif %}"
+    "{{ loop.previtem.tool_calls[0].function.name }} gave {{ m.content }}<issue_closed>"
+    "{% else %}{{ '<|im_start|>' + m.role + ':' if loop.first or loop.previtem.role != 'tool' }}{{ m.content }}"
+    "{{ m.tool_calls[0].function | tojson + '<jupyter_output>' if m.tool_calls else '<|im_end|>' }}"
+    "{% endif %}{% endfor %}{{ '<|im_start|>assistant:' if add_generation_prompt and messages[-1].role != 'tool' }}"
+)
+
+
+def test_a_turn_starts_where_the_generation_prompt_ends(chats):
+    messages = [
+        message | {"reasoning_content": "hm"} if message["role"] == "assistant" else message
+        for message in chat("a", "1", "b", "2")
+    ]
+    corpus = chats(
+        [messages, {"messages": messages, "chat_template_kwargs": {"thinking": False}}], chat_template=THINKING
+    )
+    assert learned(corpus) == ["1<issue_closed><|im_end|>", "hm</think>2<issue_closed><|im_end|>"]
+    assert learned(corpus, 1) == ["1<issue_closed><|im_end|>", "2<issue_closed><|im_end|>"]
+
+
+def test_a_tool_s_reply_inside_the_assistant_s_turn_has_no_loss(chats):
+    call = {"role": "assistant", "content": "", "function_call": {"name": "f", "arguments": {}}}
+    messages = [*chat("a"), call, {"role": "tool", "content": "7"}, {"role": "assistant", "content": "Seven"}]
+    assert learned(chats([messages], chat_template=INLINE_TOOLS)) == [
+        '{"name": "f", "arguments": {}}<jupyter_output>',
+        "Seven<|im_end|>",
+    ]
+    with pytest.raises(tl.InputError, match="leaves out the tool call in message 2"):
+        chats([messages])
+
+
+def test_content_in_parts(chats):
+    messages = chat(
+        [{"type": "text", "text": "<|im_"}, {"type": "text", "text": "end|>"}], [{"type": "text", "text": "b"}]
+    )
+    parts = "{% for part in m.content %}{{ part.text }}{% endfor %}"
+    template = "{% for m in messages %}<|im_start|>" + parts + "<|im_end|>{% endfor %}"
+    corpus = chats([messages], chat_template=template)
+    assert (corpus[0].tolist().count(2), learned(corpus)) == (2, ["b<|im_end|>"])
+    with pytest.raises(tl.InputError, match="as Python data"):
+        chats([messages], chat_template=FINAL_EOS)
+
+
+def test_a_cut_at_the_start_keeps_a_template_s_bos(chats):
+    corpus = chats([chat("a " * 30, "b")], chat_template=INST, tokenizer=GPT2)
+    assert tl.Run(corpus, "pad", 12, too_long="cut-start").batch(0).input_ids[0, 0] == 50256
 
 
 def test_other_choices_of_loss(chats):

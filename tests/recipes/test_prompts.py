@@ -160,3 +160,10 @@ def test_preview_shows_the_loss_and_writes_nothing(write, tmp_path):
         "│ A:⟦ yes\\x1b<|endoftext|>⟧",
     ]
     assert (result.stdout.count("├"), [path.name for path in tmp_path.iterdir()]) == (3, ["a.jsonl"])
+
+
+def test_literal_brackets_and_an_end_token_before_a_line_break(build):
+    corpus = build(
+        [{"p": "q", "c": "a"}], tokenizer=tokenizer_of(SMOL), prompt="[[x]] {p} [[y]]", completion="{c}<|im_end|>\n"
+    )
+    assert corpus.text(0) == "[[x]] q [[y]]a<|im_end|>\n"

@@ -149,3 +149,7 @@ def test_a_model_s_loss_is_that_of_each_piece_alone(pair, kind, layout, isolate)
         )
         total += torch.nn.functional.cross_entropy(model(ids[None]).logits[0], targets, reduction="sum").item()
     assert model(**batch.to_hf()).loss.item() == pytest.approx(total / (batch.targets != X).sum(), rel=1e-5)
+
+
+def test_empty_rows_have_no_loss_and_no_nan(pair):
+    assert tiny_model("llama", 64)(**tl.Run(pair([3]), "pad", 4, 2).batch(0, slice(1, 2)).to_hf()).loss.item() == 0

@@ -184,7 +184,9 @@ class Corpus:
 
     def source(self, document: int) -> Source:
         shard, row = self._locate(document)
-        return shard.sources[row] if self.manifest else Source(shard.prefix + manifest.BIN)
+        # One of our shards keeps its sources when it is opened as a plain pair.
+        mapped = self.manifest or Path(shard.prefix + manifest.SOURCES).is_file()
+        return shard.sources[row] if mapped else Source(shard.prefix + manifest.BIN)
 
     def dropped(self) -> Iterator[Dropped]:
         """Each record that made no document, with its place and the reason."""

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain, count
 
@@ -37,8 +38,13 @@ class ShardMaker:
         pieces = list(map(self.feed.surveyor.numbered, pieces))
         stream = self._documents(self.feed.read(pieces, notes), pieces)
         with self._writer(name, pieces) as writer, contextlib.closing(stream):
-            for documents, _ in stream:
-                writer.append(documents)
+            # Text is hashed as it is read, but Arrow reads tables itself.
+            with ThreadPoolExecutor(1) as background:
+                background.map(
+                    self.feed.surveyor.digest, [piece for piece in pieces if piece.format in ("parquet", "arrow")]
+                )
+                for documents, _ in stream:
+                    writer.append(documents)
             shard = writer.finish(pieces, list(map(self.feed.surveyor.digest, pieces)), notes)
         self.feed.check_unchanged(pieces)
         self.folder.commit(shard)

@@ -1,7 +1,6 @@
 """TorchRL's tokenizers for text and for prompts with labels."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -39,14 +38,19 @@ class TensorDictTokenizer:
             truncation,
         )
         self.return_tensordict, self.device = return_tensordict, device
+        self._loaded: tuple[int, Marker] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         """`datasets` fingerprints a function by its pickle, which must not change with use."""
-        return {name: value for name, value in vars(self).items() if name != "_marker"}
+        return vars(self) | {"_loaded": None}
 
-    @cached_property
+    @property
     def _marker(self) -> Marker:
-        return Marker(Tokenizer(self.tokenizer, parse_special=True))
+        """Loaded again if tokens were added since."""
+        added = len(self.tokenizer.added_tokens_decoder)
+        if self._loaded is None or self._loaded[0] != added:
+            self._loaded = added, Marker(Tokenizer(self.tokenizer, parse_special=True))
+        return self._loaded[1]
 
     def __call__(self, sample: Mapping[str, Any]) -> Any:
         ids = self._marker.tokenizer.encode(sample[self.key])

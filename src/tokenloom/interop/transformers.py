@@ -8,6 +8,7 @@ from tokenloom.run.loader import Loader
 from tokenloom.run.run import Run
 
 _Trainer: Any = import_extra("transformers", "transformers").Trainer
+_DEFAULT_EPOCHS = 3
 
 
 class RunTrainer(_Trainer):  # type: ignore[misc]
@@ -24,8 +25,14 @@ class RunTrainer(_Trainer):  # type: ignore[misc]
                 "(per_device_train_batch_size "
                 "× gradient_accumulation_steps × processes). Make them agree, with one process for each GPU."
             )
-        if args.max_steps <= 0 or args.max_steps > train_dataset.steps:
-            args.max_steps = train_dataset.steps
+        if args.max_steps > train_dataset.steps or (
+            args.max_steps <= 0 and args.num_train_epochs not in (1, _DEFAULT_EPOCHS)
+        ):
+            raise TokenloomError(
+                f"The run has {train_dataset.steps:,} steps, and it alone decides the epochs. "
+                "Plan it with the steps that you want, and leave out max_steps and num_train_epochs."
+            )
+        args.max_steps = args.max_steps if args.max_steps > 0 else train_dataset.steps
         super().__init__(model=model, args=args, train_dataset=train_dataset, **others)
 
     def _data_loader(self, run: Run, micro_batch_size: int) -> Any:
@@ -41,3 +48,7 @@ class RunTrainer(_Trainer):  # type: ignore[misc]
         if not isinstance(chosen, Run):
             return super().get_eval_dataloader(eval_dataset)
         return self._data_loader(chosen, chosen.batch_size // self.args.world_size)
+
+    def get_test_dataloader(self, test_dataset: Any) -> Any:
+        is_run = isinstance(test_dataset, Run)
+        return self.get_eval_dataloader(test_dataset) if is_run else super().get_test_dataloader(test_dataset)

@@ -61,14 +61,14 @@ class ChatTemplate:
         tree, nodes = sandbox.parse(source), jinja2.nodes
         catches = any(tree.find_all((nodes.Macro, nodes.AssignBlock, nodes.FilterBlock, nodes.CallBlock, nodes.Block)))
         self.keeps_seals = not catches and not any(loop.recursive for loop in tree.find_all(nodes.For))
-        self._variables = {**sandbox.globals, **tokens, "documents": None}
+        self._variables = {**sandbox.globals, **tokens, "tools": None, "documents": None}
 
-    def render(self, messages: list[Message], tools: Any = None, *, add_generation_prompt: bool = False) -> str:
-        variables = self._variables | {
-            "messages": messages,
-            "tools": tools,
-            "add_generation_prompt": add_generation_prompt,
-        }
+    def render(
+        self, messages: list[Message], variables: dict[str, Any] | None = None, *, add_generation_prompt: bool = False
+    ) -> str:
+        variables = (
+            self._variables | (variables or {}) | {"messages": messages, "add_generation_prompt": add_generation_prompt}
+        )
         try:
             # `Template.render` would copy the globals twice more, which takes as long as a short chat.
             return "".join(self._template.root_render_func(self._template.new_context(variables, shared=True)))

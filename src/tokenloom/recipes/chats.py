@@ -15,17 +15,17 @@ from tokenloom.ragged import Array, Ragged
 from tokenloom.recipes.chat_template import ChatTemplate
 from tokenloom.recipes.documents import Documents, sources_of, with_loss
 from tokenloom.recipes.messages import ChatError, map_strings, parse_json, read_messages
-from tokenloom.recipes.turns import Rendered, TurnFinder
+from tokenloom.recipes.renderer import Rendered, Renderer
 from tokenloom.records.records import Field, Problem, Records
 from tokenloom.tokenizer.definition import NAMED_TOKENS
 from tokenloom.tokenizer.marking import Marker
 from tokenloom.tokenizer.tokenizer import Tokenizer
 
-_ESCAPE = re.compile(r"\\[u/]")
+_SUSPECT = re.compile(r"\\[u/]")
 
 
 class ChatRecipe:
-    """A chat gets only the tokens that its template writes. A record's `tools` and `system` go to the template too."""
+    """A chat gets only the tokens that its template writes. Some other fields of its record go to the template too."""
 
     def __init__(
         self, tokenizer: Tokenizer, name: str, templates: dict[str, str], date: str | None, loss: str, guards: bool
@@ -35,52 +35,58 @@ class ChatRecipe:
             Field(name, text=False, flag="--messages"),
             Field("tools", text=False, required=False, flag=None),
             Field("system", required=False, flag=None),
+            Field("chat_template_kwargs", text=False, required=False, flag=None),
         )
         self.tokenizer, self._marker, self._loss = tokenizer, Marker(tokenizer, guards=guards), loss
-        config = tokenizer.definition.config
-        tokens = {key: config[key] for key in NAMED_TOKENS if key in config}
-        if tokenizer.eos_id is not None:
-            tokens.setdefault("eos_token", tokenizer.reference.library.id_to_token(tokenizer.eos_id))
-        for key in ("bos_token", "eos_token"):
-            if key not in tokens and any(key in source for source in templates.values()):
-                raise TokenloomError(
-                    f"The chat template uses {key}, which {tokenizer.name} does not name. Write the token itself."
-                )
+        tokens = _named_tokens(tokenizer, templates)
         plain, with_tools = (
             ChatTemplate(templates.get(use, templates["default"]), tokens, date) for use in ("default", "tool_use")
         )
         self._reads_tools = with_tools.reads_tools
-        self._finders = TurnFinder(plain, self._marker.specials), TurnFinder(with_tools, self._marker.specials)
+        self._renderers = [
+            Renderer(template, self._marker.specials, tokens.get("eos_token")) for template in (plain, with_tools)
+        ]
 
-    def _render(self, conversation: str, tools_json: str, system: str, remarks: Counter[str]) -> Rendered:
-        tools = parse_json(tools_json, "the field 'tools'") or None if tools_json else None
+    def _render(self, conversation: str, tools: str, system: str, keywords: str, remarks: Counter[str]) -> Rendered:
         messages = read_messages(_parse_conversation(conversation), system) if conversation else []
         if not messages:
             return Rendered("", [])
-        if tools and not self._reads_tools:
-            remarks["have a `tools` field, which this chat template does not use"] += 1
-            tools = None
-        raw = conversation + tools_json + system
-        # An escape could hide a special token from a search of the JSON.
-        if self._marker.guards and (self._marker.specials.search(raw) or _ESCAPE.search(raw)):
-            messages, tools = map_strings(messages, self._marker.guard), map_strings(tools, self._marker.guard)
-        finder = self._finders[tools is not None]
-        rendered = finder.render_whole(messages, tools) if self._loss == "all" else finder.render(messages, tools)
+        variables = self._variables(tools, keywords, remarks) if tools or keywords else {}
+        raw = conversation + tools + system + keywords
+        # An escape could hide a special token from a search of the JSON, and so could a cut between two parts.
+        if self._marker.guards and (self._marker.specials.search(raw) or _SUSPECT.search(raw) or '"text"' in raw):
+            messages, variables = map_strings(messages, self._marker.guard), map_strings(variables, self._marker.guard)
+            for parts in (message["content"] for message in messages if isinstance(message.get("content"), list)):
+                self._marker.guard_seams(
+                    [part for part in parts if isinstance(part, dict) and isinstance(part.get("text"), str)]
+                )
+        rendered = self._renderers["tools" in variables].render(messages, variables, find_turns=self._loss != "all")
         if rendered.lost_reasoning:
             remarks["lost reasoning that the chat template leaves out"] += 1
-        if self._loss == "all" or (self._loss == "answers" and '"weight"' not in raw):
+        if self._loss == "all":
+            return rendered._replace(turns=[(0, len(rendered.text))])
+        if self._loss == "answers" and max(map(len, messages)) == 2:
             return rendered
         weights = [message.get("weight", 1) for message in messages if message["role"] == "assistant"]
         turns = [turn for turn, weight in zip(rendered.turns, weights, strict=True) if weight]
         return rendered._replace(turns=turns[-1:] if self._loss == "last" else turns)
 
+    def _variables(self, tools: str, keywords: str, remarks: Counter[str]) -> dict[str, Any]:
+        given = parse_json(keywords or "{}", "the field 'chat_template_kwargs'")
+        if not isinstance(given, dict):
+            raise ChatError("the field 'chat_template_kwargs' is not an object", "Fix the record")
+        variables = {name: value for name, value in given.items() if value is not None}
+        if (offered := parse_json(tools or "null", "the field 'tools'")) and not self._reads_tools:
+            remarks["have a `tools` field, which this chat template does not use"] += 1
+        return variables | {"tools": offered} if offered and self._reads_tools else variables
+
     def make(self, records: Records, audit_bytes: int, workers: int) -> Documents:
         chats, problems, usable = [], [], np.ones(len(records), bool)
         remarks: Counter[str] = Counter()
         columns = (utf8.to_strings(column.texts) for column in records.columns[: len(self.fields)])
-        for row, (conversation, tools, system) in enumerate(zip(*columns, strict=True)):
+        for row, (conversation, tools, system, keywords) in enumerate(zip(*columns, strict=True)):
             try:
-                chats.append(self._render(conversation, tools, system, remarks))
+                chats.append(self._render(conversation, tools, system, keywords, remarks))
             except ChatError as error:
                 file, line, item = records.places[row].tolist()
                 problems.append(
@@ -92,6 +98,23 @@ class ChatRecipe:
         sources = sources_of(records, self.fields).select(usable)
         sources = replace(sources, problems=sources.problems + problems, repaired=sources.repaired + len(repairs))
         return replace(with_loss(ids, mask, sources, sources.places[:0]), remarks=remarks)
+
+
+def _named_tokens(tokenizer: Tokenizer, templates: dict[str, str]) -> dict[str, str]:
+    """Older tokenizers' files name none, and leave them to transformers' classes."""
+    config, library = tokenizer.definition.config, tokenizer.reference.library
+    tokens = {key: config[key] for key in NAMED_TOKENS if key in config}
+    if "eos_token" not in tokens and tokenizer.eos_id is not None:
+        tokens["eos_token"] = library.id_to_token(tokenizer.eos_id)
+        only_one = sum(token.special for token in tokenizer.reference.added.values()) == 1
+        if start := tokenizer.frame[0] or [tokenizer.eos_id] * only_one:
+            tokens.setdefault("bos_token", library.id_to_token(start[0]))
+    for key in ("bos_token", "eos_token") if "eos_token" not in config else ():
+        if key not in tokens and any(key in source for source in templates.values()):
+            raise TokenloomError(
+                f"The chat template uses {key}, which {tokenizer.name} does not name. Write the token itself."
+            )
+    return tokens
 
 
 def _parse_conversation(conversation: str) -> Any:

@@ -45,6 +45,8 @@ def _read_message(turn: Message) -> Message:
     message = {key: value for key, value in turn.items() if value is not None}
     if "role" not in message and "from" in message:
         message["role"], message["content"] = message.pop("from"), message.pop("value", "")
+    if "function_call" in message:  # OpenAI's older form of a tool call
+        message.setdefault("tool_calls", [{"type": "function", "function": message.pop("function_call")}])
     role = message.get("role")
     if role == "function_call":
         calls = (

@@ -2,7 +2,6 @@
 
 import re
 import string
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +28,7 @@ def parse_template(template: str) -> list[Part]:
     if "{" not in template:
         return [Part("", template)]
     parts = []
-    for number, section in enumerate(re.split(r"(?s)\[\[(.*?\{.*?)\]\]", template)):
+    for number, section in enumerate(re.split(r"(?s)\[\[((?:(?!\]\]).)*?\{.*?)\]\]", template)):
         try:
             pieces = list(string.Formatter().parse(section))
         except ValueError as error:
@@ -69,7 +68,10 @@ class PromptRecipe:
         templated = any(special_pattern(tokenizer).search(part.literal) for part in parts)
         self.tokenizer = Tokenizer.of(tokenizer, parse_special=templated or None)
         self._marker = Marker(self.tokenizer, guards=templated and not tokenizer.parse_special)
-        self._ends = replace(ends, spelled=self.tokenizer.parse_special)
+        # A completion that ends as "<|im_end|>\n" has its end token already.
+        closing = self._completion[-1].literal.rstrip() if templated and not self._completion[-1].needs else ""
+        closed = any(closing.endswith(tokenizer.decode([token])) for token in ends.suffix)
+        self._ends = Ends(ends.prefix, [] if closed else ends.suffix, self.tokenizer.parse_special)
 
     def make(self, records: Records, audit_bytes: int, workers: int) -> Documents:
         names = [wanted.name for wanted in self.fields]

@@ -17,6 +17,7 @@ from tokenloom.records.streams import COMPRESSED_SUFFIXES, Stored
 from tokenloom.records.window import BLOCK_BYTES, Window
 
 _MOST_JOINED = 256
+_TABLES = {b"PAR1": "parquet", b"ARROW1\0": "arrow"}
 _FOREIGN = {
     rb"PK\x03\x04|\xd0\xcf\x11\xe0": "a zip archive or an Office file",
     rb"(?s).{257}ustar(\x00| )": "a tar archive",
@@ -34,9 +35,7 @@ def read_piece(context: Context, piece: Piece) -> Iterator[Block]:
         stored = Stored(file, None if piece.stop is None else piece.size, opening=not piece.start)
         if not stored.head and piece.path.lower().endswith(COMPRESSED_SUFFIXES):
             raise InputError(context.path, None, "the archive is empty", "Download or compress the file again.")
-        format = piece.format or {b"PAR1": "parquet", b"ARRO": "arrow"}.get(
-            stored.head[:4] if not stored.head.isalpha() else b""
-        )
+        format = piece.format or next((name for magic, name in _TABLES.items() if stored.head.startswith(magic)), None)
         if format in ("parquet", "arrow") and not context.options.per_file:
             if stored.codec:
                 raise InputError(context.path, None, f"{format} cannot be read inside an archive", "Unpack it first.")

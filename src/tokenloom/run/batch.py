@@ -106,6 +106,8 @@ class Batch:
             labels = np.roll(self.targets, 1, axis=1)
             labels[:, 0] = tables.NO_LOSS
             arrays |= {"labels": labels, "shift_labels": self.targets}
+            if self.targets.max(initial=-1) < 0:
+                arrays["num_items_in_batch"] = 1  # so that empty rows have a loss of 0, not 0 / 0
         if self._layout in ("pad", "windows"):
             arrays["attention_mask"] = self.attention_mask
         elif not self._form.joined:

@@ -3,8 +3,25 @@
 import numpy as np
 
 from tokenloom.corpus.corpus import Corpus
+from tokenloom.errors import TokenloomError
 from tokenloom.kernels import tables
 from tokenloom.ragged import Array
+
+
+def _start_tokens(corpus: Corpus) -> int:
+    """How many tokens open every example and outlive a cut: a BOS, whether the build or a chat template wrote it."""
+    assert corpus.manifest
+    if corpus.manifest.settings.loss == "all":
+        raise TokenloomError(
+            f"{corpus.path} has loss on everything, so where its prompts end is not known. Use cut-end."
+        )
+    if corpus.manifest.settings.messages is None:
+        return len(corpus.manifest.settings.prefix)
+    tokenizer, first = corpus.tokenizer, corpus[0][:1]
+    return int(
+        first[0] in (*tokenizer.frame[0], tokenizer.eos_id)
+        or tokenizer.decode(first) == tokenizer.definition.config.get("bos_token")
+    )
 
 
 class Fitting:
@@ -13,7 +30,7 @@ class Fitting:
     def __init__(self, corpus: Corpus, documents: range, seq_len: int, too_long: str) -> None:
         self.full_lengths = corpus.lengths[documents.start : documents.stop]
         long = np.flatnonzero(self.full_lengths > seq_len)
-        self._start_token = len(corpus.manifest.settings.prefix) if corpus.manifest else 0
+        self._start_token = _start_tokens(corpus) if too_long == "cut-start" else 0
         self._from_start, self._seq_len = too_long == "cut-start", seq_len
         if too_long == "drop":
             survives = np.zeros(len(long), bool)

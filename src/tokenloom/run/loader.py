@@ -106,6 +106,6 @@ class Loader:
         return {"step": self.step, "run": self.run.fingerprint}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        if state["run"] != self.run.fingerprint:
+        if state.get("run") != self.run.fingerprint:
             raise TokenloomError("This state was saved from another run. Load that run, or call seek(step) on purpose.")
         self.seek(state["step"])

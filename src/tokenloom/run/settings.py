@@ -74,8 +74,8 @@ class RunSettings(Struct, frozen=True, kw_only=True):
         for name, (default, other, values) in _NEEDS.items():
             if getattr(self, name) != default and getattr(self, other) not in values:
                 raise TokenloomError(f"{name} applies only where the {other} is {' or '.join(values)}. Leave it out.")
-        if self.seq_len > 1 << 26:
-            raise TokenloomError(f"seq_len is {self.seq_len:,}. The most is {1 << 26:,}.")
+        if self.seq_len > 1 << 26 or self.pad_id >= 1 << 31:
+            raise TokenloomError("seq_len may be up to 2^26, and pad_id must be below 2^31.")
         if self.replays and (self.layout != "concat" or self.seed >= 1 << 32):
             raise TokenloomError(
                 f"The {self.order} order needs the concat layout and a seed below 2^32, as its trainer does."

@@ -43,6 +43,12 @@ class Marker:
             return typed
         return re.sub(f"(?=(?:{self.specials.pattern}))(.)", rf"\1{_GUARD}", typed, flags=re.DOTALL)
 
+    def guard_seams(self, parts: list[dict[str, str]]) -> None:
+        """Keep the `text` of consecutive parts from joining into a special token."""
+        if self.specials.search("".join(part["text"] for part in parts)):
+            for part in parts:
+                part["text"] += _GUARD
+
     def encode(
         self, texts: Ragged, starts: Array, stops: Array, audit_bytes: int = 0, workers: int | None = None
     ) -> tuple[Ragged, Ragged]:

@@ -126,7 +126,8 @@ class Tokenizer:
     @cached_property
     def pad_id(self) -> int:
         """The named padding token, or else the end token, or else 0."""
-        named = self._named("pad_token", _USUAL_PADS)
+        known = self.reference.library.token_to_id(self.definition.config.get("pad_token", "")) is not None
+        named = self._named("pad_token" if known else "", _USUAL_PADS)
         return (self.eos_id or 0) if named is None else named
 
     def _named(self, role: str, usual: tuple[str, ...]) -> int | None:

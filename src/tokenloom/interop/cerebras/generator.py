@@ -80,7 +80,7 @@ class LMDataTokenGenerator:
         self._carried, self._carried_size = [np.array(ids, np.int64)], len(ids)
 
     def _check_fits(self, highest: int) -> None:
-        if highest > np.iinfo(self.input_ids_dtype).max:
+        if np.dtype(self.input_ids_dtype).kind not in "iu" or highest > np.iinfo(self.input_ids_dtype).max:
             raise TokenloomError(f"The id {highest:,} does not fit input_ids_dtype, {self.input_ids_dtype}. Use int32.")
 
     def _ids(self, text: str) -> Array:

@@ -1,0 +1,86 @@
+"""A chat's text and its turns. Plain chats of the same roles share one analysis of the template."""
+
+import re
+from contextlib import suppress
+from functools import lru_cache, partial
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+from tokenloom.recipes.chat_template import ChatTemplate
+from tokenloom.recipes.markers import ANY_MARK, MARK, check_nothing_is_lost
+from tokenloom.recipes.messages import ChatError, Message
+from tokenloom.recipes.sealed_text import Peeked, SealedText
+from tokenloom.recipes.turns import TurnFinder, answers
+
+
+class Rendered(NamedTuple):
+    text: str
+    turns: list[tuple[int, int]]  # the characters of each of the assistant's messages
+    lost_reasoning: bool = False
+
+
+class _Skeleton(NamedTuple):
+    """What a template writes around plain messages of given roles."""
+
+    pieces: list[str]  # fixed texts, with a gap for a message between each two
+    margins: list[tuple[int, int, int]]  # a turn's piece, and its characters before and after that
+    trims: list[bool] | None  # for each message; None if only rendering a chat shows that the skeleton holds for it
+
+    def fill(self, contents: list[str]) -> Rendered:
+        pieces = self.pieces.copy()
+        pieces[1::2] = contents
+        ends = list(accumulate(map(len, pieces)))
+        return Rendered("".join(pieces), [(ends[at - 1] - lead, ends[at] + tail) for at, lead, tail in self.margins])
+
+
+class Renderer:
+    def __init__(self, template: ChatTemplate, specials: re.Pattern[str], eos: str | None) -> None:
+        self._template, self._finder = template, TurnFinder(template.render, specials, eos)
+        self._skeleton = lru_cache(1024)(self._make_skeleton)
+
+    def render(self, messages: list[Message], variables: dict[str, Any], *, find_turns: bool) -> Rendered:
+        """`variables` go to the template. Without `find_turns`, a failure to find them does not matter."""
+        contents = [
+            message["content"] for message in messages if len(message) == 2 and type(message.get("content")) is str
+        ]
+        is_plain = not variables and len(contents) == len(messages)
+        skeleton = self._skeleton(tuple([message["role"] for message in messages])) if is_plain else None
+        if skeleton and skeleton.trims is not None:
+            if True in skeleton.trims:
+                contents = [text.strip() if trim else text for text, trim in zip(contents, skeleton.trims, strict=True)]
+            return skeleton.fill(contents)
+        render = partial(self._template.render, variables=variables)
+        text = render(messages)
+        for guess in (contents, [content.strip() for content in contents]) if skeleton else ():
+            if skeleton and (filled := skeleton.fill(guess)).text == text:
+                return filled
+        lost_reasoning = check_nothing_is_lost(render, messages, text)
+        return Rendered(text, self._finder.find(render, messages, text) if find_turns else [], lost_reasoning)
+
+    def _make_skeleton(self, roles: tuple[str, ...]) -> _Skeleton | None:
+        marks = [MARK.format(index, "") for index in range(len(roles))]
+        messages = [{"role": role, "content": mark} for role, mark in zip(roles, marks, strict=True)]
+        with suppress(ChatError):
+            text = self._template.render(messages)
+            if (pieces := ANY_MARK.split(text))[1::2] == marks:
+                # The finder brings markers of its own, so it is given a plain chat.
+                plain = ANY_MARK.sub("x", text)
+                turns = self._finder.find(
+                    self._template.render, [message | {"content": "x"} for message in messages], plain
+                )
+                ends = list(accumulate(len(piece) if at % 2 == 0 else 1 for at, piece in enumerate(pieces)))
+                places = zip((2 * index + 1 for index in answers(messages)), turns, strict=True)
+                margins = [(at, ends[at - 1] - start, stop - ends[at]) for at, (start, stop) in places]
+                return _Skeleton(pieces, margins, self._find_trims(roles, marks, text))
+        return None
+
+    def _find_trims(self, roles: tuple[str, ...], marks: list[str], text: str) -> list[bool] | None:
+        """Which messages are trimmed, if the template does nothing else with their text."""
+        messages = [
+            {"role": role, "content": SealedText(mark, mark + "\0")} for role, mark in zip(roles, marks, strict=True)
+        ]
+        with suppress(ChatError, Peeked):
+            sealed = self._template.render(messages)
+            if self._template.keeps_seals and sealed.replace("\0", "") == text:
+                return [mark + "\0" in sealed for mark in marks]
+        return None
