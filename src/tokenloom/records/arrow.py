@@ -30,6 +30,11 @@ def arrow_errors(path: str, kind: str) -> Iterator[None]:
         raise InputError(path, None, cause, "Download or write it again, or name its real --format.") from None
 
 
+def _rows_per_block(rows: int, size: int) -> int:
+    """An even share, so that a little more than a block leaves no crumb."""
+    return max(1, -(-rows // max(1, round(size / BLOCK_BYTES))))
+
+
 def open_parquet(path: str) -> Any:
     import pyarrow.parquet as pq
 
@@ -49,7 +54,8 @@ def read_parquet(context: Context, first_row: int, rows: int | None, stored_byte
             for index in range(file.num_row_groups):
                 group = file.metadata.row_group(index)
                 if first_row <= row < first_row + total and group.num_rows:
-                    size = min(_MOST_ROWS // 8, 1 + BLOCK_BYTES * group.num_rows // max(group.total_byte_size, 1))
+                    # Dictionary encoding can hide how large rows are, so fewer are read at once.
+                    size = min(_MOST_ROWS // 8, _rows_per_block(group.num_rows, group.total_byte_size))
                     yield from file.iter_batches(size, [index], names, use_threads=False)
                 row += group.num_rows
 
@@ -99,9 +105,7 @@ def read_batches(
         known = names or list(dict(_walk(batch.schema, [])))
         columns = [_column(batch, path) for path in _paths(context, batch.schema)]
         size = sum(column.nbytes for column in columns)
-        step = min(_MOST_ROWS, 1 + BLOCK_BYTES * len(batch) // max(size, 1))
-        # Even steps, so that a batch a little over the size leaves no crumb.
-        step = -(-len(batch) // max(1, round(len(batch) / step))) or 1
+        step = min(_MOST_ROWS, _rows_per_block(len(batch), size))
         for start in range(0, len(batch), step):
             part = [column.slice(start, step) for column in columns]
             count = len(part[0])

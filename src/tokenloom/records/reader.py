@@ -123,6 +123,8 @@ def join_small(blocks: Iterable[Block]) -> Iterator[Block]:
     size = 0
     try:
         for block in blocks:
+            if block.size >= BLOCK_BYTES // 2:
+                yield from flush()  # joining would copy it
             waiting.append(block)
             size += block.size
             if size >= BLOCK_BYTES // 2 or len(waiting) >= _MOST_JOINED:
