@@ -4,7 +4,7 @@ Arrow arrays are wrapped buffer by buffer, because `pyarrow.array` imports panda
 """
 
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain, pairwise
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -158,7 +158,7 @@ def blocks_of(texts: Any) -> Iterator[Ragged]:
 
 def joined_blocks(texts: Any) -> Ragged:
     """Any collection of texts, as one block."""
-    return Ragged.concat(chain([from_strings([])], blocks_of(texts)))
+    return Ragged.concat(list(blocks_of(texts)) or [from_strings([])])
 
 
 def _arrow_blocks(column: Any) -> Iterator[Ragged]:

@@ -44,21 +44,22 @@ class TensorDictTokenizer:
         """`datasets` fingerprints a function by its pickle, which must not change with use."""
         return vars(self) | {"_loaded": None}
 
-    @property
     def _marker(self) -> Marker:
         """Loaded again if tokens were added since."""
-        added = len(self.tokenizer.added_tokens_decoder)
+        added = len(self.tokenizer.backend_tokenizer.get_added_tokens_decoder())
         if self._loaded is None or self._loaded[0] != added:
             self._loaded = added, Marker(Tokenizer(self.tokenizer, parse_special=True))
         return self._loaded[1]
 
     def __call__(self, sample: Mapping[str, Any]) -> Any:
-        ids = self._marker.tokenizer.encode(sample[self.key])
-        return self._result(self._rows(ids)[0], batched=not isinstance(sample[self.key], str))
+        core = self._marker().tokenizer
+        return self._result(
+            self._rows(core, core.encode(sample[self.key]))[0], batched=not isinstance(sample[self.key], str)
+        )
 
-    def _rows(self, ids: Ragged) -> tuple[dict[str, Any], Array, Array]:
+    def _rows(self, core: Tokenizer, ids: Ragged) -> tuple[dict[str, Any], Array, Array]:
         """The tokenizer's fields; for each text, the column at which its first token would be; and its tokens kept."""
-        prefix, suffix = self._marker.tokenizer.frame
+        prefix, suffix = core.frame
         check_at_least("max_length", self.max_length, len(prefix) + len(suffix) + 1)
         truncates = self.truncation not in (False, None, "do_not_truncate")
         kept = np.minimum(ids.lengths, self.max_length - len(prefix) - len(suffix)) if truncates else ids.lengths
@@ -133,10 +134,11 @@ class PromptTensorDictTokenizer(TensorDictTokenizer):
             np.stack([prompts.lengths, labels.lengths], 1),
         )
         texts = join_columns([prompts.values, labels.values], starts, lengths)
-        ids, is_label = self._marker.encode(texts, texts.offsets[1:] - labels.lengths, texts.offsets[1:])
+        marker = self._marker()
+        ids, is_label = marker.encode(texts, texts.offsets[1:] - labels.lengths, texts.offsets[1:])
         label_tokens = np.diff(offsets_of(is_label.values)[ids.offsets])
-        fields, first_column, (skipped, kept) = self._rows(ids)
+        fields, first_column, (skipped, kept) = self._rows(marker.tokenizer, ids)
         fields["prompt_rindex"] = first_column + np.clip(ids.lengths - label_tokens - skipped, 0, kept) - 1
-        fits = ids.lengths + sum(map(len, self._marker.tokenizer.frame)) <= self.max_length
+        fits = ids.lengths + sum(map(len, marker.tokenizer.frame)) <= self.max_length
         fields["valid_sample"] = fits & (label_tokens > 0)
         return self._result(fields, batched=not isinstance(sample[self.key], str))

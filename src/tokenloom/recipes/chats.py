@@ -1,7 +1,6 @@
 """Chats, with loss on the assistant's turns."""
 
 import json
-import re
 from collections import Counter
 from dataclasses import replace
 from itertools import accumulate, pairwise
@@ -20,8 +19,6 @@ from tokenloom.records.records import Field, Problem, Records
 from tokenloom.tokenizer.definition import NAMED_TOKENS
 from tokenloom.tokenizer.marking import Marker
 from tokenloom.tokenizer.tokenizer import Tokenizer
-
-_SUSPECT = re.compile(r"\\[u/]")
 
 
 class ChatRecipe:
@@ -53,10 +50,11 @@ class ChatRecipe:
             return Rendered("", [])
         variables = self._variables(tools, keywords, remarks) if tools or keywords else {}
         raw = conversation + tools + system + keywords
-        # An escape could hide a special token from a search of the JSON, and so could a cut between two parts.
-        if self._marker.guards and (self._marker.specials.search(raw) or _SUSPECT.search(raw) or '"text"' in raw):
+        # An escape could hide a special token from a search of the JSON.
+        if self._marker.guards and (self._marker.holds_special(raw) or "\\u" in raw or "\\/" in raw):
             messages, variables = map_strings(messages, self._marker.guard), map_strings(variables, self._marker.guard)
-            for parts in (message["content"] for message in messages if isinstance(message.get("content"), list)):
+        for message in messages:
+            if type(parts := message.get("content")) is list:
                 self._marker.guard_seams(
                     [part for part in parts if isinstance(part, dict) and isinstance(part.get("text"), str)]
                 )

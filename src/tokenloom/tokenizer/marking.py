@@ -36,16 +36,21 @@ class Marker:
 
     def __init__(self, tokenizer: Tokenizer, *, guards: bool = False) -> None:
         self.tokenizer, self.guards, self.specials = tokenizer, guards, special_pattern(tokenizer)
+        self._openers = {token.content[0] for token in tokenizer.reference.added.values() if token.special}
+
+    def holds_special(self, text: str) -> bool:
+        # Looking for one character is many times quicker than the pattern.
+        return any(map(text.__contains__, self._openers)) and self.specials.search(text) is not None
 
     def guard(self, typed: str) -> str:
         """Break up each special token in what a user typed, so that it stays text."""
-        if not self.guards or not self.specials.search(typed):
+        if not self.guards or not self.holds_special(typed):
             return typed
         return re.sub(f"(?=(?:{self.specials.pattern}))(.)", rf"\1{_GUARD}", typed, flags=re.DOTALL)
 
     def guard_seams(self, parts: list[dict[str, str]]) -> None:
         """Keep the `text` of consecutive parts from joining into a special token."""
-        if self.specials.search("".join(part["text"] for part in parts)):
+        if self.guards and self.holds_special("".join(part["text"] for part in parts)):
             for part in parts:
                 part["text"] += _GUARD
 
