@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from tokenloom.cli import reading
 from tokenloom.cli.inspect import print_ledger
 from tokenloom.cli.terminal import JsonFlag, option, place, print_json, print_legend, print_stretches, progress_bar, say
 from tokenloom.errors import TokenloomError
@@ -33,27 +34,15 @@ def build(
         str, typer.Option("--tokenizer", "-t", help="A hub name, a folder, a tokenizer.json or a vocab.txt.")
     ],
     out: Annotated[Path | None, typer.Option("--out", "-o", help="The folder for the corpus.")] = None,
-    text: Annotated[
-        str | None, option("Reading", "The field with the text; dots reach into nested ones.", show_default="text")
-    ] = None,
+    text: reading.Text = None,
     keep: Annotated[str, option("Reading", "Fields to copy to the source map, such as id,url.")] = "",
-    format: Annotated[
-        Literal["jsonl", "json", "csv", "tsv", "parquet", "arrow", "text"] | None,
-        option(
-            "Reading",
-            "jsonl, json, csv, tsv, parquet, arrow or text.",
-            metavar="NAME",
-            show_default="from the file's name",
-        ),
-    ] = None,
-    per_file: Annotated[bool, option("Reading", "Each whole file is one text.", "--per-file")] = False,
-    no_header: Annotated[bool, option("Reading", "A CSV's first row is a record.", "--no-header")] = False,
-    delimiter: Annotated[str | None, option("Reading", "A CSV's delimiter.", show_default="from the header")] = None,
-    no_quotes: Annotated[bool, option("Reading", "Quotes in a CSV or TSV are plain text.", "--no-quotes")] = False,
-    encoding: Annotated[str | None, option("Reading", "The files' encoding.", show_default="utf-8")] = None,
-    on_error: Annotated[
-        Literal["stop", "skip"], option("Reading", "Stop at a bad record, or list it and go on.")
-    ] = "stop",
+    format: reading.Format = None,
+    per_file: reading.PerFile = False,
+    no_header: reading.NoHeader = False,
+    delimiter: reading.Delimiter = None,
+    no_quotes: reading.NoQuotes = False,
+    encoding: reading.Encoding = None,
+    on_error: reading.OnError = "stop",
     prompt: Annotated[
         str | None, option(_TUNING, "The prompt's field, or a template such as 'Q: {question}\\nA: '.")
     ] = None,
@@ -97,7 +86,7 @@ def build(
 
     # The keywords of `builder.build` are these flags.
     options: dict[str, Any] = {name: value for name, value in context.params.items() if name not in ("json", "preview")}
-    options["inputs"] = list(map(_as_path, inputs))
+    options["inputs"] = list(map(reading.as_path, inputs))
     for name in ("prompt", "completion"):
         if "{" in (options[name] or ""):
             options[name] = re.sub(
@@ -136,9 +125,3 @@ def _preview(options: dict[str, Any], json: bool) -> None:
             f"├ {place(document['source'])} · {len(document['ids']):,} tokens, {sum(document['loss_mask']):,} with loss"
         )
         print_stretches(document["stretches"])
-
-
-def _as_path(name: str) -> Path:
-    if not name:
-        raise typer.BadParameter("An input is an empty string. Give a file, a folder or a glob.")
-    return Path(name)

@@ -17,6 +17,7 @@ from tokenloom.corpus.sources import Source, SourceMap
 from tokenloom.errors import InputError, TokenloomError, check_index
 from tokenloom.kernels.loader import Kernel
 from tokenloom.kernels.tables import Store
+from tokenloom.layouts.gather import NO_MASK
 from tokenloom.ragged import Array, offsets_of
 
 if TYPE_CHECKING:
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
 
 # Each mapped file holds a descriptor, and a process often has only 1,024 of them.
 _OPEN_SHARDS = 128
-_NO_MASK = np.empty(0, bool)
 
 _find_first = Kernel("spans.find_first")
 
@@ -152,7 +152,7 @@ class Corpus:
         stores = []
         for index in wanted:
             shard = self.shard(index)
-            mask, table = shard.mask if self.has_masks else _NO_MASK, shard.index
+            mask, table = shard.mask if self.has_masks else NO_MASK, shard.index
             store = Store(
                 shard.tokens, mask, table.pointers, table.dtype.itemsize, table.lengths, number, self.firsts[index]
             )

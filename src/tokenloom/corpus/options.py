@@ -1,6 +1,5 @@
 """A build's options: checked, put in one canonical form, and turned into a recipe."""
 
-import codecs
 import datetime
 import os
 from collections.abc import Callable, Sequence
@@ -13,6 +12,7 @@ from tokenloom.errors import TokenloomError, check_at_least, check_choice
 from tokenloom.recipes.documents import Ends, Recipe
 from tokenloom.recipes.text import TextRecipe
 from tokenloom.records.inputs import FORMATS
+from tokenloom.records.records import checked_delimiter, checked_encoding
 from tokenloom.storage import digest
 from tokenloom.tokenizer.tokenizer import Tokenizer
 
@@ -72,9 +72,9 @@ def settle(source: Any, options: Options) -> tuple[Tokenizer, Settings]:
         keep=_kept_names(get("keep") or ()),
         format=get("format"),
         header=not get("no_header"),
-        delimiter=_checked_delimiter(get("delimiter")),
+        delimiter=checked_delimiter(get("delimiter")),
         quotes=not get("no_quotes"),
-        encoding=_checked_encoding(get("encoding")),
+        encoding=checked_encoding(get("encoding")),
         per_file=get("per_file", False),
         shard_size=get("shard_size", SHARD_SIZE),
     )
@@ -155,19 +155,3 @@ def _kept_names(keep: Sequence[str] | str) -> list[str]:
     if taken := [name for name in names if name in sources.COLUMNS]:
         raise TokenloomError(f"The source map has its own column {taken[0]!r}. Rename that field to keep it.")
     return list(dict.fromkeys(names))
-
-
-def _checked_delimiter(delimiter: str | None) -> str | None:
-    delimiter = "\t" if delimiter in ("\\t", "tab") else delimiter
-    if delimiter is not None and (len(delimiter.encode()) != 1 or delimiter in '"\r\n\0'):
-        raise TokenloomError(f"The delimiter is {delimiter!r}. Give one ASCII character, or `tab`.")
-    return delimiter
-
-
-def _checked_encoding(encoding: str | None) -> str | None:
-    try:
-        name = codecs.lookup(encoding or "utf-8").name
-        "".encode(name)
-    except LookupError:
-        raise TokenloomError(f"There is no encoding {encoding!r}. Give one such as cp1252 or utf-16.") from None
-    return None if name.startswith("utf-8") else name

@@ -13,7 +13,7 @@ from tokenloom import utf8
 from tokenloom.errors import InputError
 from tokenloom.kernels import tables
 from tokenloom.ragged import Array, Ragged
-from tokenloom.records.records import Block, Context, Field, Records, assemble, missing_field, not_text
+from tokenloom.records.records import WHOLE_RECORD, Block, Context, Field, Records, assemble, missing_field, not_text
 from tokenloom.records.window import BLOCK_BYTES
 
 _MOST_ROWS = 1 << 16
@@ -46,7 +46,8 @@ def read_parquet(context: Context, first_row: int, rows: int | None, stored_byte
     """Read whole row groups, from the one that starts at `first_row`."""
     with arrow_errors(context.path, "Parquet"):
         file = open_parquet(context.path)
-        names = [".".join(path) for path in _paths(context, file.schema_arrow) if path]
+        paths = _paths(context, file.schema_arrow)
+        names = None if WHOLE_RECORD in context.options.fields else [".".join(path) for path in paths if path]
         total = file.metadata.num_rows - first_row + 1 if rows is None else rows
 
         def batches() -> Iterator[Any]:
@@ -104,6 +105,8 @@ def read_batches(
         batch.validate()
         known = names or list(dict(_walk(batch.schema, [])))
         columns = [_column(batch, path) for path in _paths(context, batch.schema)]
+        if context.options.fields[-1] is WHOLE_RECORD:
+            columns[-1], known = batch.to_struct_array(), [*known, WHOLE_RECORD.name]
         size = sum(column.nbytes for column in columns)
         step = min(_MOST_ROWS, _rows_per_block(len(batch), size))
         for start in range(0, len(batch), step):

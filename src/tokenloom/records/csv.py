@@ -1,5 +1,6 @@
 """CSV and TSV. Every cell is text, byte for byte."""
 
+import json
 from collections.abc import Iterator
 from functools import partial
 
@@ -8,9 +9,9 @@ import numpy as np
 from tokenloom.errors import InputError
 from tokenloom.kernels import tables
 from tokenloom.kernels.loader import Kernel
-from tokenloom.ragged import Array, Ragged
+from tokenloom.ragged import Array, Ragged, offsets_of
 from tokenloom.records.csv_header import Table, find_table, matching_columns
-from tokenloom.records.records import Block, Context, Field, assemble, missing_field
+from tokenloom.records.records import WHOLE_RECORD, Block, Context, Field, assemble, missing_field
 from tokenloom.records.window import CR, Window
 
 _extract_column = Kernel("csv.extract_column")
@@ -25,6 +26,9 @@ def read_csv(context: Context, window: Window, usual_delimiter: str) -> Iterator
         window.newline = CR  # for counting lines; a cell may still hold an LF
     window.take(table.body, np.empty(0), window.line_ends())
     columns = [_column_of(context, table, wanted, window.line - 1) for wanted in context.options.fields]
+    is_whole = context.options.fields[-1] is WHOLE_RECORD
+    if is_whole:
+        columns[-1:] = range(len(table.names))
 
     def explain(row: int, wanted: Field, outcome: int) -> tuple[str, str]:
         if outcome == tables.MISSING:
@@ -45,7 +49,10 @@ def read_csv(context: Context, window: Window, usual_delimiter: str) -> Iterator
         starts = found[0][2]
         taken, lines = window.take(starts[-1], starts[:-1], line_ends)
         _check_long_rows(context, table, taken, starts, np.append(lines, window.line), found[0][1])
-        parse = partial(assemble, context, context.places(lines), [cells[:2] for cells in found], explain)
+        fields = [cells[:2] for cells in found]
+        if is_whole:
+            fields[-len(table.names) :] = [_as_objects(table.names, fields[-len(table.names) :])]
+        parse = partial(assemble, context, context.places(lines), fields, explain)
         yield Block(parse, len(taken), window.progress())
         if len(starts) > room:
             continue
@@ -54,6 +61,15 @@ def read_csv(context: Context, window: Window, usual_delimiter: str) -> Iterator
         window.extend()
     if len(window.data):
         raise window.error("a quote is never closed", _QUOTE_REMEDY)
+
+
+def _as_objects(names: list[str], columns: list[tuple[Ragged, Array]]) -> tuple[Ragged, Array]:
+    """Each row as JSON. A name that recurs gets its column's number, and a byte that is not UTF-8 stays as it is."""
+    keys = [f"{name}.{number + 1}" if name in names[:number] else name for number, name in enumerate(names)]
+    cells = ([bytes(cell).decode(errors="surrogateescape") for cell in texts] for texts, _ in columns)
+    rows = [json.dumps(dict(zip(keys, row, strict=True)), ensure_ascii=False) for row in zip(*cells, strict=True)]
+    data = [row.encode(errors="surrogateescape") for row in rows]
+    return Ragged(np.frombuffer(b"".join(data), np.uint8), offsets_of(np.array(list(map(len, data))))), columns[0][1]
 
 
 def _check_long_rows(context: Context, table: Table, data: Array, starts: Array, lines: Array, outcomes: Array) -> None:
@@ -72,7 +88,7 @@ def _check_long_rows(context: Context, table: Table, data: Array, starts: Array,
 
 
 def _column_of(context: Context, table: Table, wanted: Field, line: int) -> int:
-    matches = matching_columns(table.names, wanted.name)
+    matches = [] if wanted is WHOLE_RECORD else matching_columns(table.names, wanted.name)
     if len(matches) > 1:
         raise InputError(context.path, line, f"{len(matches)} columns are named {wanted.name!r}", "Rename all but one.")
     if not matches and wanted.required:

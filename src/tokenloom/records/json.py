@@ -13,6 +13,7 @@ from tokenloom.kernels.loader import Kernel
 from tokenloom.ragged import Array, Ragged
 from tokenloom.records.records import (
     SKIP_REMEDY,
+    WHOLE_RECORD,
     Block,
     Context,
     Field,
@@ -94,6 +95,8 @@ def _stack() -> Array:
 
 def _parse(context: Context, data: Array, starts: Array, ends: Array, places: Array, bare: bool = True) -> Records:
     def extract(wanted: Field) -> tuple[Ragged, Array]:
+        if wanted is WHOLE_RECORD:
+            return Ragged.from_spans(data, starts, ends - starts), np.full(len(starts), tables.FOUND, np.uint8)
         name = np.frombuffer(wanted.name.encode(), np.uint8)
         out, offsets = np.empty(len(data) + _SLACK, np.uint8), np.zeros(len(starts) + 1, np.int64)
         outcomes = np.empty(len(starts), np.uint8)

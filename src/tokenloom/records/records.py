@@ -1,5 +1,6 @@
 """What is asked of a reader, and what it gives."""
 
+import codecs
 import difflib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -8,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tokenloom import utf8
-from tokenloom.errors import InputError
+from tokenloom.errors import InputError, TokenloomError
 from tokenloom.kernels import tables
 from tokenloom.ragged import Array, Ragged
 
@@ -37,6 +38,10 @@ class Field(NamedTuple):
     flag: str | None = "--text"  # how the user names it; None for one that is read only in case it is there
 
 
+# Asked for after all other fields, and read as the JSON of the record itself. A line of plain text gives null.
+WHOLE_RECORD = Field("", text=False, required=False, flag=None)
+
+
 @dataclass(frozen=True)
 class ReadOptions:
     fields: tuple[Field, ...]
@@ -47,6 +52,22 @@ class ReadOptions:
     quotes: bool = True
     encoding: str | None = None
     per_file: bool = False
+
+
+def checked_delimiter(delimiter: str | None) -> str | None:
+    delimiter = "\t" if delimiter in ("\\t", "tab") else delimiter
+    if delimiter is not None and (len(delimiter.encode()) != 1 or delimiter in '"\r\n\0'):
+        raise TokenloomError(f"The delimiter is {delimiter!r}. Give one ASCII character, or `tab`.")
+    return delimiter
+
+
+def checked_encoding(encoding: str | None) -> str | None:
+    try:
+        name = codecs.lookup(encoding or "utf-8").name
+        "".encode(name)
+    except LookupError:
+        raise TokenloomError(f"There is no encoding {encoding!r}. Give one such as cp1252 or utf-16.") from None
+    return None if name.startswith("utf-8") else name
 
 
 class Column(NamedTuple):

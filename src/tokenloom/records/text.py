@@ -45,9 +45,9 @@ def read_whole(context: Context, window: Window) -> Iterator[Block]:
     yield Block(partial(bare_texts, context, context.places(np.ones(1)), texts), len(data), window.progress())
 
 
-def bare_texts(context: Context, places: Array, texts: Ragged, outcomes: Array | None = None) -> Records:
+def bare_texts(context: Context, places: Array, texts: Ragged) -> Records:
     """Records that are nothing but a text, which stands for the first field."""
-    first = texts, np.full(len(texts), tables.FOUND, np.uint8) if outcomes is None else outcomes
+    first = texts, np.full(len(texts), tables.FOUND, np.uint8)
     nothing = Ragged(texts.values[:0], np.zeros_like(texts.offsets))
     rest = [(nothing, np.full(len(texts), tables.MISSING, np.uint8)) for _ in context.options.fields[1:]]
     return assemble(context, places, [first, *rest], _explain)

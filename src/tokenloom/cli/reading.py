@@ -1,0 +1,32 @@
+"""The arguments by which `build` and `transform` read their input."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from tokenloom.cli.terminal import option
+
+_PANEL = "Reading"
+
+Text = Annotated[
+    str | None, option(_PANEL, "The field with the text; dots reach into nested ones.", show_default="text")
+]
+Format = Annotated[
+    Literal["jsonl", "json", "csv", "tsv", "parquet", "arrow", "text"] | None,
+    option(
+        _PANEL, "jsonl, json, csv, tsv, parquet, arrow or text.", metavar="NAME", show_default="from the file's name"
+    ),
+]
+PerFile = Annotated[bool, option(_PANEL, "Each whole file is one text.", "--per-file")]
+NoHeader = Annotated[bool, option(_PANEL, "A CSV's first row is a record.", "--no-header")]
+Delimiter = Annotated[str | None, option(_PANEL, "A CSV's delimiter.", show_default="from the header")]
+NoQuotes = Annotated[bool, option(_PANEL, "Quotes in a CSV or TSV are plain text.", "--no-quotes")]
+Encoding = Annotated[str | None, option(_PANEL, "The files' encoding.", show_default="utf-8")]
+OnError = Annotated[Literal["stop", "skip"], option(_PANEL, "Stop at a bad record, or list it and go on.")]
+
+
+def as_path(name: str) -> Path:
+    if not name:
+        raise typer.BadParameter("An input is an empty string. Give a file, a folder or a glob.")
+    return Path(name)
