@@ -7,6 +7,8 @@ from support import GPT2, SHARED, tokenizer_of, write_pair
 import tokenloom as tl
 
 os.environ["HF_DATASETS_DISABLE_PROGRESS_BARS"] = "1"
+# The tests run side by side, and torch's idle threads would spin on each other's cores.
+os.environ["OMP_NUM_THREADS"] = "1"
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

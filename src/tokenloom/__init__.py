@@ -11,6 +11,9 @@ if TYPE_CHECKING:
     from tokenloom.corpus.preview import preview as preview
     from tokenloom.errors import InputError as InputError
     from tokenloom.errors import TokenloomError as TokenloomError
+    from tokenloom.inference.contract.server import serve as serve
+    from tokenloom.inference.models.model import Model as Model
+    from tokenloom.inference.transformer import transform as transform
     from tokenloom.ragged import Ragged as Ragged
     from tokenloom.run.batch import Batch as Batch
     from tokenloom.run.loader import Loader as Loader
@@ -33,6 +36,9 @@ _HOMES = {
     "Windows": "windowing",
     "build": "corpus.builder",
     "preview": "corpus.preview",
+    "Model": "inference.models.model",
+    "serve": "inference.contract.server",
+    "transform": "inference.transformer",
     "windows": "windowing",
     "write_hash_file": "tokenizer.cudf",
 }

@@ -34,6 +34,13 @@ def complain(kind: str, message: str) -> None:
     print(f"{kind}: {visible(near(message))}", file=sys.stderr)
 
 
+def print_notes(notes: list[str], listed: int = 10) -> None:
+    for note in notes[:listed]:
+        say(f"Note: {note}")
+    if len(notes) > listed:
+        say(f"… and {len(notes) - listed:,} more notes, which --json shows")
+
+
 def print_json(report: object, indent: int | None = 2) -> None:
     print(json.dumps(report, indent=indent))
 

@@ -1,0 +1,1 @@
+"""One result for every record: from files, or behind SageMaker's container contract."""

@@ -1,0 +1,1 @@
+"""SageMaker's container contract: bodies, handlers and the HTTP routes."""

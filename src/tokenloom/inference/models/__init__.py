@@ -1,0 +1,1 @@
+"""Transformers classifiers and sentence embeddings. Only `network` and `pooling` import torch."""

@@ -1,0 +1,200 @@
+"""`Model`: texts in, and exactly one result for each out."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+
+import msgspec
+import numpy as np
+
+from tokenloom import utf8
+from tokenloom.cache import cached, source_digest
+from tokenloom.errors import TokenloomError, check_at_least, check_choice, import_extra
+from tokenloom.inference.models.batching import FOLDS, batches_by_length, fold
+from tokenloom.inference.models.card import TASKS, Card
+from tokenloom.inference.models.files import ModelFiles
+from tokenloom.inference.models.graph import Graph, export
+from tokenloom.ragged import Array, Ragged
+from tokenloom.storage import digest
+from tokenloom.threads import available_cores, ordered_map
+from tokenloom.tokenizer.definition import Definition
+from tokenloom.tokenizer.tokenizer import Tokenizer
+from tokenloom.windowing import windows
+
+if TYPE_CHECKING:
+    from tokenloom.inference.models.network import Network
+
+# Tokens in a batch. A core's cache bounds the first, and a GPU needs many to be busy.
+_BATCH_TOKENS = {"onnx": 256, "cpu": 1024, "cuda": 16384}
+# Texts are windowed and sorted so many padded tokens at a time.
+_SORTED_TOKENS = 1 << 21
+
+
+class ModelOptions(TypedDict, total=False):
+    """Each is the flag of that name in `tokenloom transform` and `tokenloom serve`."""
+
+    task: str | None
+    length: int | None
+    overlap: int
+    truncate: bool
+    fold: str
+    all_scores: bool
+    parse_special: bool
+    device: str
+    dtype: str
+    engine: str
+    batch_tokens: int | None
+    workers: int | None
+    trust_remote_code: bool
+
+
+DEFAULTS: dict[str, Any] = dict.fromkeys(ModelOptions.__annotations__) | {
+    **dict.fromkeys(("truncate", "all_scores", "parse_special", "trust_remote_code"), False),
+    "overlap": 0,
+    "fold": "mean",
+    "device": "cpu",
+    "dtype": "float32",
+    "engine": "auto",
+}
+_DECIDE_RESULTS = ("task", "length", "overlap", "truncate", "fold", "all_scores", "parse_special", "dtype")
+
+
+def _check(options: dict[str, Any]) -> None:
+    if unknown := options.keys() - DEFAULTS.keys():
+        raise TypeError(f"There is no option {min(unknown)!r}. A model's options are: {', '.join(DEFAULTS)}.")
+    check_choice("task", options["task"] or TASKS[0], TASKS)
+    check_choice("fold", options["fold"], FOLDS)
+    check_choice("dtype", options["dtype"], ("float32", "bfloat16", "float16"))
+    check_choice("engine", options["engine"], ("auto", "torch"))
+    if not re.fullmatch(r"cpu|cuda(:\d+)?", options["device"]):
+        raise TokenloomError(f"The device is {options['device']!r}. Give cpu, cuda or cuda:N.")
+    for name in ("length", "batch_tokens", "workers"):
+        check_at_least(name, 1 if options[name] is None else options[name], 1)
+
+
+class Model:
+    """A transformers classifier or sentence embedding model, from a hub name, a folder or a model.tar.gz.
+
+    A text that is too long is cut into windows, whose results are folded into one. It loads on first use.
+    """
+
+    def __init__(self, source: str | os.PathLike[str] | ModelFiles, **options: Unpack[ModelOptions]) -> None:
+        self.options: dict[str, Any] = DEFAULTS | options
+        _check(self.options)
+        self.files = source if isinstance(source, ModelFiles) else ModelFiles(source)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"files": self.files, "options": self.options}
+
+    @property
+    def fingerprint(self) -> str:
+        """Identifies the results, to within rounding."""
+        return digest(repr([self.files.fingerprint, *map(self.options.get, _DECIDE_RESULTS)]).encode())
+
+    def _load_network(self) -> "Network":
+        for module in ("torch", "transformers"):
+            import_extra(module, "inference")
+        from tokenloom.inference.models.network import Network
+
+        return Network(self.files, *(self.options[name] for name in ("task", "device", "dtype", "trust_remote_code")))
+
+    @cached_property
+    def _loaded(self) -> tuple[Card, "Graph | Network"]:
+        options, networks = self.options, list["Network"]()
+
+        def network() -> "Network":
+            networks[:] = networks or [self._load_network()]
+            return networks[0]
+
+        if (options["engine"], options["device"], options["dtype"]) != ("auto", "cpu", "float32"):
+            return network().card, network()
+        runtime = import_extra("onnxruntime", "inference").__version__
+        key = self.files.fingerprint, options["task"], options["trust_remote_code"]
+        made_by = version("transformers"), runtime, source_digest("inference/models")
+        card = cached("cards", (key, made_by), lambda: msgspec.msgpack.encode(network().card))
+        graph = cached("graphs", (key, made_by), lambda: export(network()))
+        return msgspec.msgpack.decode(card, type=Card), Graph(bytes(graph)) if graph else network()
+
+    def load(self) -> None:
+        """Load now what the first call would, and try the options on it."""
+        self.predict([""])
+
+    @property
+    def engine(self) -> str:
+        """What runs the network: "onnx" or "torch"."""
+        return "onnx" if isinstance(self._loaded[1], Graph) else "torch"
+
+    @property
+    def labels(self) -> list[str] | None:
+        """A classifier's labels, in the order of its scores."""
+        return self._loaded[0].labels
+
+    @cached_property
+    def length(self) -> int:
+        """The tokens in a window, special ones included."""
+        longest = self._loaded[0].length
+        if (length := self.options["length"] or longest) > longest:
+            raise TokenloomError(f"The length is {length:,}, and {self.files.name} takes at most {longest:,} tokens.")
+        return int(length)
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        card = self._loaded[0]
+        definition = Definition(self.files.name, card.tokenizer, card.named_tokens, exact_scores=True)
+        return Tokenizer(definition, parse_special=self.options["parse_special"])
+
+    def scores(self, texts: Any, progress: Callable[[float], object] | None = None) -> Array:
+        """float32, with a row for each text: a score for each label, or its embedding.
+
+        `progress` is called with the share that is done.
+        """
+        texts, parts, done = utf8.joined_blocks(texts), list[Array](), 0.0
+        for start in range(0, len(texts), step := max(1, _SORTED_TOKENS // self.length)):
+            some = texts[start : start + step]
+            for share in self._score(some, parts):
+                done += share * len(some) / len(texts)
+                if progress:
+                    progress(done)
+        return np.concatenate(parts) if parts else self.scores([""])[:0]
+
+    def _score(self, texts: Ragged, parts: list[Array]) -> Iterator[float]:
+        """Append the texts' scores to `parts`, yielding each batch's share of the work."""
+        (card, runner), options = self._loaded, self.options
+        cut = windows(
+            texts, self.tokenizer, self.length, options["overlap"], truncate=options["truncate"], pad_id=card.pad_id
+        )
+        ids, mask = cut.input_ids, cut.attention_mask
+        mask[:, 0] = 1  # with no special tokens, an empty text would leave nothing to attend to
+        lengths, is_graph = mask.sum(axis=1), isinstance(runner, Graph)
+        tokens = options["batch_tokens"] or _BATCH_TOKENS["onnx" if is_graph else options["device"][:4]]
+        batches = list(batches_by_length(lengths, tokens, padded=card.ignores_padding))
+
+        def run(rows: Array) -> Array:
+            return runner.run(ids[rows, : lengths[rows[0]]], mask[rows, : lengths[rows[0]]])
+
+        outputs, total = [], lengths.sum()
+        threads = min(len(batches), options["workers"] or available_cores()) if is_graph else 1
+        for rows, output in zip(batches, ordered_map(run, batches, threads), strict=True):
+            outputs.append(output)
+            yield lengths[rows].sum() / total
+        scores = card.activate(np.concatenate(outputs)[np.argsort(np.concatenate(batches))])
+        scores = fold(scores, cut.record, np.diff(cut.owned)[:, 0], options["fold"])
+        if not np.isfinite(scores).all():
+            raise TokenloomError(f"{self.files.name} gave a result that is not a number. Check its weights and dtype.")
+        parts.append(card.activate(scores) if card.activation == "normalize" else scores)
+
+    def predict(self, texts: Any, progress: Callable[[float], object] | None = None) -> list[dict[str, Any]]:
+        """For each text, its `label` and `score`, or its `embedding`."""
+        scores, labels = self.scores(texts, progress), self.labels
+        if labels is None:
+            # Nine places hold all that float32 knows of a unit vector, in half the text of seventeen.
+            return [{"embedding": row} for row in scores.astype(np.float64).round(9).tolist()]
+        best = zip(scores.argmax(axis=1).tolist(), scores.max(axis=1).tolist(), strict=True)
+        results: list[dict[str, Any]] = [{"label": labels[index], "score": score} for index, score in best]
+        if self.options["all_scores"]:
+            for result, row in zip(results, scores.tolist(), strict=True):
+                result["scores"] = dict(zip(labels, row, strict=True))
+        return results

@@ -1,0 +1,106 @@
+"""What the SageMaker service does to one file: split, filter, invoke, join, filter and assemble."""
+
+import io
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from tokenloom.errors import InputError, TokenloomError
+from tokenloom.inference.contract import bodies
+from tokenloom.inference.contract.bodies import CSV, JSON, TEXT, Record
+from tokenloom.inference.contract.service import Response, Service
+from tokenloom.inference.outputs import replacing
+from tokenloom.interop.sagemaker.filters import Filter
+from tokenloom.records.streams import DamagedArchive, Stored, plain_bytes
+
+
+@dataclass
+class Job:
+    service: Service
+    content_type: str
+    accept: str | None
+    splits: bool
+    single: bool
+    limit: float  # bytes in a request
+    assembles: bool
+    input_filter: Filter
+    joins: bool
+    output_filter: Filter
+
+    def run(self, source: Path, target: Path) -> None:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with source.open("rb") as file, replacing(target) as out:
+                stream = io.BufferedReader(plain_bytes(Stored(file, None, opening=True), None))
+                for records, body in self._requests(stream):
+                    out.write(self._answer(records, body))
+        except (DamagedArchive, TokenloomError) as error:
+            raise InputError(str(source), None, str(error).rstrip("."), "This file has no results.") from error
+
+    @property
+    def _kind(self) -> str:
+        """How lines are read. Unless they are filtered or joined, only a handler need understand them."""
+        kind = bodies.kind_of(self.content_type)
+        return kind if kind and (kind == CSV or self.input_filter or self.joins) else TEXT
+
+    def _requests(self, stream: BinaryIO) -> Iterator[tuple[list[Record], bytes]]:
+        if not self.splits and not (self.input_filter or self.joins):
+            yield [], self._within_limit(stream.read(), "The file")
+            return
+        if not self.splits and self._kind == JSON:
+            whole = bodies.parse(stream.read(), JSON)
+            values = [self.input_filter(record.value) for record in whole.records]
+            lines = [bodies.to_json(values)] if whole.is_array else [bodies.line_of(value, JSON) for value in values]
+            yield whole.records, self._within_limit(bodies.to_bytes("".join(lines)), "The file")
+            return
+        records: list[Record] = []
+        body = bytearray()
+        for record in bodies.split(self._decoded(stream), self._kind):
+            sent = bodies.line_of(self.input_filter(record.value), self._kind) if self.input_filter else record.raw
+            data = self._within_limit(bodies.to_bytes(sent), f"Line {record.line}")
+            if records and self.splits and (self.single or len(body) + len(data) > self.limit):
+                yield records, bytes(body)
+                records, body = [], bytearray()
+            records.append(record)
+            body += data
+        if records:
+            yield records, self._within_limit(bytes(body), "The file")
+
+    @staticmethod
+    def _decoded(lines: Iterable[bytes]) -> Iterator[str]:
+        for number, line in enumerate(lines, 1):
+            try:
+                yield line.decode("utf-8-sig" if number == 1 else "utf-8")
+            except UnicodeError:
+                raise TokenloomError(f"Line {number} is not UTF-8. Save the file as UTF-8.") from None
+
+    def _within_limit(self, data: bytes, what: str) -> bytes:
+        if len(data) > self.limit:
+            remedy = "Raise max_payload" + ', or pass split_type="Line"' * (not self.splits)
+            raise TokenloomError(f"{what} has {len(data):,} bytes, more than one request may. {remedy}.")
+        return data
+
+    def _answer(self, records: list[Record], body: bytes) -> bytes:
+        response = self.service.invoke(body, self.content_type, self.accept, records[0].line if self.splits else None)
+        if self.joins or self.output_filter:
+            return bodies.to_bytes("".join(self._processed(records, response)))
+        if self.assembles and response.lines is not None:
+            return bodies.to_bytes("".join(response.lines))
+        return response.body + b"\n" * (self.assembles and not response.body.endswith(b"\n"))
+
+    def _processed(self, records: list[Record], response: Response) -> Iterator[str]:
+        kind = bodies.kind_of(response.content_type)
+        if response.lines is None or kind in (None, TEXT):
+            raise TokenloomError(
+                f"A {response.content_type} response cannot be joined or filtered. Accept CSV or JSON."
+            )
+        for number, result in enumerate(bodies.split(response.lines, str(kind))):
+            value = _joined(records[number].value, result.value, kind) if self.joins else result.value
+            yield bodies.line_of(self.output_filter(value), kind)
+
+
+def _joined(record: Any, result: Any, kind: str | None) -> Any:
+    if kind == CSV:
+        return [*record, *result]
+    return (record if isinstance(record, dict) else {"SageMakerInput": record}) | {"SageMakerOutput": result}

@@ -1,0 +1,163 @@
+import csv
+import gzip
+import json
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from models import ECHO, FIVE, FIVE_LINES, SST2, assert_same, pipeline, rows, tiny
+from support import cli, jsonl
+
+import tokenloom as tl
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
+
+
+@pytest.fixture
+def echo(write, out):
+    """Transform with a handler that returns what it gets."""
+
+    def echo(inputs, code=ECHO, **options):
+        handler = write("model/handler.py", code)
+        return tl.transform(inputs, handler.parent, out, handler=handler, **options)
+
+    return echo
+
+
+def got(path):
+    return [row.get("got", row) for row in rows(path)]
+
+
+def table(path):
+    with path.open(newline="") as file:
+        return list(csv.reader(file))
+
+
+def test_five_csv_lines_give_five_results(write, out):
+    result = cli("transform", write("ads.csv", FIVE_LINES), "--model", SST2, "-o", out)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert "5 records = 5 results + 0 error lines" in result.stdout
+    assert_same(rows(out / "ads.csv.out"), pipeline(SST2)(FIVE))
+
+
+def test_a_record_longer_than_the_window_then_a_short_one_give_two_results(write, out):
+    tl.transform(write("a.jsonl", jsonl(["word " * 500, "short"])), tiny(), out)
+    long, short = rows(out / "a.jsonl.out")
+    assert long.keys() == {"label", "score"}
+    assert_same([short], pipeline(tiny())(["short"]))
+
+
+def test_each_file_gets_its_results_in_order_under_its_relative_path(write, echo, out, tmp_path):
+    texts = [f"text {number}" for number in range(9000)]
+    write("in/a.jsonl", jsonl(texts))
+    write("in/deep/b.txt.gz", gzip.compress("one\n\ntwo\u2028lines\n".encode()))
+    write("in/deep/empty.jsonl", "")
+    write("in/z.jsonl", jsonl(["", {"text": None}, 'a, "b"\r\nc']))
+    seen = []
+    report = echo(tmp_path / "in", progress=lambda done, total: seen.append(done / total))
+    assert got(out / "a.jsonl.out") == texts
+    assert got(out / "deep/b.txt.gz.out") == ["one", "", "two\u2028lines"]
+    assert got(out / "deep/empty.jsonl.out") == []
+    assert got(out / "z.jsonl.out") == ["", "", 'a, "b"\r\nc']
+    assert [file["records"] for file in report["files"]] == [9000, 3, 0, 3]
+    assert seen == sorted(seen)
+    assert 0 < seen[0] < seen[-1] == 1
+
+
+def test_files_of_one_name_keep_their_folders(write, echo, out, tmp_path):
+    write("monday/a.txt", "1"), write("tuesday/a.txt", "2")
+    echo(str(tmp_path / "*day" / "a.txt"))
+    assert (got(out / "monday/a.txt.out"), got(out / "tuesday/a.txt.out")) == (["1"], ["2"])
+
+
+def test_a_broken_record_stops_its_file_or_gets_an_error_line(write, echo, out):
+    paths = [
+        write("a.jsonl", jsonl(["fine"])),
+        write("b.jsonl", jsonl(["one"]) + "{broken\n" + jsonl([{"x": 1}, "two"])),
+    ]
+    with pytest.raises(tl.InputError, match=r"b\.jsonl, line 2"):
+        echo(paths)
+    assert sorted(path.name for path in out.iterdir() if path.is_file()) == ["a.jsonl.out"]
+    assert echo(paths[1], on_error="skip")["errors"] == 2
+    one, broken, lacking, two = got(out / "b.jsonl.out")
+    assert (one, broken["line"], lacking["line"], two) == ("one", 2, 3, "two")
+    assert "not valid JSON" in broken["error"]
+    echo(paths[1], on_error="skip", output_format="csv", overwrite=True)
+    assert [[row[0], row[2]] for row in table(out / "b.jsonl.out")] == [
+        ["got", "line"],
+        ["one", ""],
+        ["", "2"],
+        ["", "3"],
+        ["two", ""],
+    ]
+
+
+@pytest.mark.parametrize("kind", ["jsonl", "json", "csv", "parquet"])
+def test_results_are_joined_to_the_inputs_columns(write, echo, out, tmp_path, kind):
+    records = [{"id": "007", "got": "x", "text": "a,\nb"}, {"id": "8", "got": "y", "text": "é"}]
+    texts = {"jsonl": jsonl(records), "json": json.dumps(records, indent=1), "csv": 'id;got;text\n007;x;"a,\nb"\n8;y;é'}
+    path = write(f"a.{kind}", texts.get(kind, ""))
+    if kind == "parquet":
+        pq.write_table(pa.Table.from_pylist(records), path)
+    echo(path, join=True)
+    assert rows(out / f"a.{kind}.out")[0] == {"id": "007", "input_got": "x", "text": "a,\nb", "got": "a,\nb"}
+    echo(path, keep="id", output_format="csv", overwrite=True)
+    assert table(out / f"a.{kind}.out") == [["id", "got"], ["007", "a,\nb"], ["8", "é"]]
+    with pytest.raises(tl.InputError, match="no record has the field 'ib'"):
+        echo(path, keep="ib", overwrite=True)
+
+
+def test_a_csv_has_every_column_and_its_text_stays_text(write, out):
+    path = write("a.jsonl", jsonl([{"text": "=1+1", "n": -2}, {"text": "@x", "=late": [1]}]))
+    tl.transform(path, tiny(), out, join=True, output_format="csv", all_scores=True)
+    header, first, second = table(out / "a.jsonl.out")
+    assert header == ["text", "n", "'=late", "label", "score", *(f"scores.LABEL_{number}" for number in range(3))]
+    assert (first[:3], second[:3]) == (["'=1+1", "-2", ""], ["'@x", "", "[1]"])
+    assert sum(map(float, first[5:])) == pytest.approx(1)
+
+
+def test_a_rerun_redoes_only_what_is_unfinished_changed_or_damaged(write, echo, out):
+    paths = [write(f"{name}.txt", name) for name in "abcd"]
+    echo(paths[:3])
+    write("b.txt", "B")
+    (out / "c.txt.out").write_text("")
+    assert [file["skipped"] for file in echo(paths)["files"]] == [True, False, False, False]
+    assert [got(out / f"{name}.txt.out") for name in "abcd"] == [["a"], ["B"], ["c"], ["d"]]
+
+
+def test_other_results_are_never_replaced_unasked(write, echo, out):
+    path = write("a.txt", "a")
+    echo(path)
+    write("out/b.txt.out", "mine")
+    for inputs, options, message in [
+        (path, {"join": True}, "other options"),
+        (path, {"code": ECHO + "# changed"}, "another model"),
+        (write("other/a.txt", "b"), {}, "holds the results for"),
+        (write("b.txt", "b"), {}, "not written by"),
+    ]:
+        with pytest.raises(tl.TokenloomError, match=message):
+            echo(inputs, **options)
+    assert (got(out / "a.txt.out"), (out / "b.txt.out").read_text()) == (["a"], "mine")
+
+
+def test_a_failure_in_the_middle_of_a_file_leaves_nothing_of_it(write, echo, out):
+    code = ECHO.replace("return [", "assert 'last' not in records\n    return [")
+    with pytest.raises(tl.TokenloomError, match=r"handler\.py, line 6: predict_fn raised AssertionError"):
+        echo(write("a.txt", "x\n" * 5000 + "last"), code)
+    assert not [path for path in out.rglob("*") if path.is_file()]
+
+
+def test_a_handler_that_loses_results_is_an_error(write, echo):
+    with pytest.raises(tl.TokenloomError, match=r"returned 1 result\(s\) for 5 record\(s\)"):
+        echo(write("a.csv", FIVE_LINES), ECHO.replace("in records", "in records[:1]"))
+
+
+def test_a_handler_inside_a_model_runs_only_if_asked(write, out):
+    folder, path = write("model/code/inference.py", ECHO).parent.parent, write("a.txt", "a")
+    with pytest.raises(tl.TokenloomError, match=r"--handler code/inference\.py"):
+        tl.transform(path, folder, out)
+    tl.transform(path, folder, out, handler="code/inference.py")
+    assert got(out / "a.txt.out") == ["a"]

@@ -1,0 +1,147 @@
+import gzip
+import json
+
+import pytest
+from models import ECHO, FIVE, FIVE_LINES, assert_same, pack, pipeline, rows, tiny
+
+import tokenloom as tl
+from tokenloom.interop.sagemaker import PyTorchModel
+from tokenloom.interop.sagemaker.filters import Filter
+
+REAL = """
+import torch
+from transformers import AutoModelForSequenceClassification, AutoTokenizer
+
+def model_fn(model_dir, context):
+    assert context.system_properties["model_dir"] == model_dir
+    return AutoTokenizer.from_pretrained(model_dir), AutoModelForSequenceClassification.from_pretrained(model_dir)
+
+def predict_fn(texts, both):
+    with torch.no_grad():
+        return both[1](**both[0](texts, padding=True, return_tensors="pt")).logits.softmax(1)
+"""
+# It takes the whole body for one text.
+CARELESS = """
+import json
+
+def model_fn(model_dir):
+    return len
+
+def input_fn(body, content_type):
+    return [body]
+
+def predict_fn(data, model):
+    return [model(text) for text in data]
+
+def output_fn(prediction, accept):
+    return json.dumps(prediction)
+"""
+LENGTHS = "def model_fn(folder):\n    return lambda records: [len(record) for record in records]"
+STRATEGIES = pytest.mark.parametrize("strategy", ["MultiRecord", "SingleRecord"])
+
+
+@pytest.fixture
+def run(write, tmp_path):
+    def run(content, code=ECHO, content_type="text/csv", split_type="Line", **options):
+        own = {name: options.pop(name) for name in ("strategy", "accept", "max_payload", "env") if name in options}
+        folder = write("code/handler.py", code).parent
+        model = PyTorchModel(folder, entry_point="handler.py", source_dir=folder)
+        transformer = model.transformer(assemble_with="Line", output_path=tmp_path / "out", **own)
+        transformer.transform(write("data", content), content_type=content_type, split_type=split_type, **options)
+        return (tmp_path / "out" / "data.out").read_bytes().decode()
+
+    return run
+
+
+@STRATEGIES
+@pytest.mark.parametrize("entry_point", ["torchserve_.py", None])
+def test_an_sdk_script_runs_with_only_its_import_and_paths_changed(write, tmp_path, monkeypatch, strategy, entry_point):
+    monkeypatch.chdir(tmp_path)
+    write("source_dir/torchserve_.py", REAL), write("trash/ads.csv", FIVE_LINES), pack(tiny(), "model.tar.gz")
+    model = PyTorchModel(
+        model_data="model.tar.gz",
+        role="a-role",
+        entry_point=entry_point,
+        source_dir="source_dir",
+        framework_version="1.12.0",
+        py_version="py38",
+    )
+    detector = model.transformer(
+        instance_count=1, instance_type="ml.g4dn.xlarge", strategy=strategy, assemble_with="Line", output_path="output"
+    )
+    detector.transform("trash", content_type="text/csv", split_type="Line")
+    detector.wait()
+    results = rows("output/ads.csv.out")
+    if entry_point:
+        results = [{"label": f"LABEL_{row.index(max(row))}", "score": max(row)} for row in results]
+    assert_same(results, pipeline(tiny())(FIVE))
+
+
+def test_one_result_for_five_lines_is_an_error_that_says_so(run, tmp_path):
+    with pytest.raises(tl.TokenloomError, match=r"returned 1 result\(s\) for 5 record\(s\)"):
+        run(FIVE_LINES, CARELESS, strategy="MultiRecord")
+    assert not list((tmp_path / "out").iterdir())
+    assert run(FIVE_LINES, CARELESS, strategy="SingleRecord").split() == [str(len(text) + 3) for text in FIVE]
+
+
+@pytest.mark.parametrize(
+    "options", [{"strategy": "SingleRecord"}, {"max_payload": 1}, {"max_payload": 0}, {"split_type": None}], ids=str
+)
+def test_results_do_not_depend_on_how_a_file_is_split(run, options):
+    texts = ["a, b", "c", "", "two\r\nlines", *["x\n" * 200_000] * 3]
+    content = "\ufeff" + "\r\n".join(f'"{text}"' if text else "" for text in texts)
+    results = run(gzip.compress(content.encode()), compression_type="Gzip", **options).splitlines()
+    assert [json.loads(line)["got"] for line in results] == texts
+
+
+def test_requests_are_as_full_as_the_payload_allows(run):
+    code = "import os\nmodel_fn = lambda _: lambda rows: [f'{len(rows)}{os.environ[\"UNIT\"]}'] * len(rows)"
+    content, options = ("x" * 400_000 + "\n") * 3, {"accept": "text/plain", "env": {"UNIT": "r"}}
+    assert run(content, code, max_payload=1, **options).split() == ["2r", "2r", "1r"]
+    assert run(content, code, strategy="SingleRecord", **options).split() == ["1r"] * 3
+    with pytest.raises(tl.TokenloomError, match="The file has 1,200,003 bytes"):
+        run(content, code, max_payload=1, split_type=None)
+    with pytest.raises(tl.TokenloomError, match="Line 2 has 2,000,000 bytes"):
+        run("a\n" + "x" * 2_000_000, code, max_payload=1)
+
+
+@STRATEGIES
+def test_filters_and_joins(run, strategy):
+    options = {"code": LENGTHS, "strategy": strategy, "join_source": "Input"}
+    assert run('7,hello\n8,"a, b"', input_filter="$[1:]", output_filter="$[0,-1]", **options) == "7,5\n8,4\n"
+    assert run('7,"a, b"', input_filter="$[1]", **options) == '7,"a, b",4\n'
+    lines = '{"id": 1, "text": "abc"}\n{"id": 2, "text": ""}\n'
+    options |= {"content_type": "application/jsonlines"}
+    assert run(lines, input_filter="$.text", output_filter="$['id','SageMakerOutput']", **options).splitlines() == [
+        '{"id": 1, "SageMakerOutput": 3}',
+        '{"id": 2, "SageMakerOutput": 0}',
+    ]
+    options |= {"content_type": "application/json"}
+    assert run("[1, 2]", **options) == '{"SageMakerInput": [1, 2], "SageMakerOutput": 2}\n'
+    with pytest.raises(tl.TokenloomError, match="accept must equal content_type"):
+        run("a", accept="application/json", join_source="Input")
+
+
+def test_each_form_of_filter():
+    value = {"a": {"x": [1, 2, 3], "y": [4, 5, 6]}, "b_c": 7}
+    found = {"$": value, "$.b_c": 7, "$.a.*[0]": [1, 4], "$.a.['x'][-1]": 3, "$.a.y[:2]": [4, 5], "$.a.x[0,2]": [1, 3]}
+    assert {path: Filter(path)(value) for path in found} == found
+    for path in ("a", "$..a", "$[?(@.a)]", "$[0:4:2]", "$.a.x[3]", "$.b_c[0]", "$.c"):
+        with pytest.raises(tl.TokenloomError, match="The filter"):
+            Filter(path)(value)
+
+
+def test_transform_fn_gets_bytes_unless_the_type_is_exactly_csv_or_json(run):
+    code = "model_fn = lambda _: 0\ndef transform_fn(model, body, content_type, accept):\n    return type(body).__name__, accept"
+    assert (run("a", code), run('"a"', code, "application/jsonlines")) == ("str\n", "bytes\n")
+    with pytest.raises(tl.TokenloomError, match="Keep one kind"):
+        run("a", code + "\ninput_fn = str")
+
+
+def test_a_failed_file_has_no_output_and_the_others_go_on(write, tmp_path):
+    write("in/a.jsonl", '"fine"\n' * 3 + "{broken\n"), write("in/sub/b.jsonl", '"fine"\n')
+    model = PyTorchModel(tmp_path, entry_point=str(write("handler.py", ECHO)))
+    transformer = model.transformer(strategy="SingleRecord", output_path=f"file://{tmp_path}/out")
+    with pytest.raises(tl.TokenloomError, match=r"1 of 2 file.*a\.jsonl: Line 4 is not valid JSON"):
+        transformer.transform(tmp_path / "in", split_type="Line")
+    assert [path.name for path in (tmp_path / "out").rglob("*.*")] == ["b.jsonl.out"]
