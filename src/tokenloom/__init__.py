@@ -18,6 +18,12 @@ if TYPE_CHECKING:
     from tokenloom.run.batch import Batch as Batch
     from tokenloom.run.loader import Loader as Loader
     from tokenloom.run.run import Run as Run
+    from tokenloom.search.contamination import contamination as contamination
+    from tokenloom.search.finder import count as count
+    from tokenloom.search.finder import find as find
+    from tokenloom.search.finder import next_tokens as next_tokens
+    from tokenloom.search.index import build_index as build_index
+    from tokenloom.search.lines import find_line as find_line
     from tokenloom.tokenizer.cudf import write_hash_file as write_hash_file
     from tokenloom.tokenizer.tokenizer import Tokenizer as Tokenizer
     from tokenloom.windowing import Windows as Windows
@@ -39,6 +45,12 @@ _HOMES = {
     "Model": "inference.models.model",
     "serve": "inference.contract.server",
     "transform": "inference.transformer",
+    "build_index": "search.index",
+    "contamination": "search.contamination",
+    "count": "search.finder",
+    "find": "search.finder",
+    "find_line": "search.lines",
+    "next_tokens": "search.finder",
     "windows": "windowing",
     "write_hash_file": "tokenizer.cudf",
 }

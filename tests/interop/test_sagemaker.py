@@ -132,7 +132,7 @@ def test_each_form_of_filter():
 
 
 def test_transform_fn_gets_bytes_unless_the_type_is_exactly_csv_or_json(run):
-    code = "model_fn = lambda _: 0\ndef transform_fn(model, body, content_type, accept):\n    return type(body).__name__, accept"
+    code = "model_fn = lambda _: 0\ndef transform_fn(model, body, *types):\n    return type(body).__name__, types[1]"
     assert (run("a", code), run('"a"', code, "application/jsonlines")) == ("str\n", "bytes\n")
     with pytest.raises(tl.TokenloomError, match="Keep one kind"):
         run("a", code + "\ninput_fn = str")

@@ -10,12 +10,22 @@ from typing import Annotated
 import typer
 
 import tokenloom
-from tokenloom.cli import build, inference, inspect, plan, show
+from tokenloom.cli import build, find, inference, inspect, plan, show
 from tokenloom.cli.terminal import complain
 from tokenloom.errors import TokenloomError
 
 app = typer.Typer(help=tokenloom.__doc__, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (build.build, inspect.info, inspect.verify, plan.plan, show.show, inference.transform, inference.serve):
+for command in (
+    build.build,
+    inspect.info,
+    inspect.verify,
+    plan.plan,
+    show.show,
+    find.find,
+    find.index,
+    inference.transform,
+    inference.serve,
+):
     app.command()(command)
 
 

@@ -48,6 +48,43 @@ def shuffle_range(start: int, count: int, key: int, out: Array) -> int:
     return 0
 
 
+@inlined
+def _unshuffled(index: int, count: int, bits: int, key: int) -> int:
+    """The inverse of `_shuffled`."""
+    mask = (1 << bits) - 1
+    highs = count + mask >> bits
+    while key:
+        high, low = index >> bits, index & mask
+        for turn in range(5, 0, -2):
+            low = low - _mix(high + key * (turn + 1)) & mask
+            high -= _mix(low + key * turn) * highs >> 32
+            high += highs * (high < 0)
+        index = high << bits | low
+        if index < count:
+            break
+    return index
+
+
+@compiled
+def unshuffle(items: Array, count: int, key: int, out: Array) -> int:
+    bits = _low_bits(count)
+    for at in range(len(items)):
+        out[at] = _unshuffled(items[at], count, bits, key)
+    return 0
+
+
+@compiled
+def stream_positions(lengths: Array, key: int, checkpoints: Array, documents: Array, out: Array) -> int:
+    """Where each of these documents starts in the stream."""
+    bits = _low_bits(len(lengths))
+    for at in range(len(documents)):
+        place = _unshuffled(documents[at], len(lengths), bits, key)
+        out[at] = checkpoints[place // CHECKPOINT_EVERY]
+        for earlier in range(place - place % CHECKPOINT_EVERY, place):
+            out[at] += lengths[_shuffled(earlier, len(lengths), bits, key)]
+    return 0
+
+
 @compiled
 def sum_groups(lengths: Array, key: int, first_group: int, pending: Array, sums: Array) -> int:
     """Add up the tokens in each group of CHECKPOINT_EVERY places. A group is fetched while the next is shuffled."""

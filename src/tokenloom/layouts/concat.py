@@ -4,13 +4,14 @@ import numpy as np
 
 from tokenloom.kernels.loader import Kernel
 from tokenloom.kernels.tables import CHECKPOINT_EVERY
-from tokenloom.layouts.spans import empty_spans
+from tokenloom.layouts.spans import each_between, empty_spans
 from tokenloom.ragged import Array
 from tokenloom.threads import available_cores, ordered_map
 
 _TASK_GROUPS = 1 << 15
 
 _sum_groups = Kernel("shuffle.sum_groups")
+_stream_positions = Kernel("shuffle.stream_positions")
 _stream_spans = Kernel("shuffle.stream_spans")
 
 
@@ -32,6 +33,11 @@ class ConcatLayout:
         ) > room:
             room = count
         return spans[:count]
+
+    def rows_with(self, documents: Array, starts: Array, stops: Array, key: int = 0) -> tuple[Array, Array]:
+        _stream_positions(self._lengths, key, self._checkpoints(key), documents, firsts := np.empty_like(documents))
+        lows, highs = (firsts + starts - 1) // self._seq_len, (firsts + stops - 1) // self._seq_len + 1
+        return each_between(np.maximum(lows, 0), np.minimum(highs, self.rows))
 
     def _checkpoints(self, key: int) -> Array:
         """Where each group of documents starts in the stream: a quarter of a byte for each document."""

@@ -1,7 +1,10 @@
 """Rows of several whole documents."""
 
+from functools import cached_property
+
 import numpy as np
 
+import tokenloom.layouts.locate  # noqa: F401
 from tokenloom.kernels import tables
 from tokenloom.kernels.loader import Kernel
 from tokenloom.layouts.spans import make_spans, merge_spans
@@ -50,3 +53,15 @@ class PackLayout:
         documents = self._packed.values[np.repeat(firsts, counts) + count_within(counts)]
         places = np.repeat(np.flatnonzero(~is_full), counts)
         return merge_spans([full, make_spans(places, documents, self._filled[documents], self._remainders[documents])])
+
+    @cached_property
+    def _row_of(self) -> Array:
+        """The row of each document's remainder, or -1."""
+        rows = np.full(len(self._remainders), -1)
+        rows[self._packed.values] = self._full.rows + np.repeat(np.arange(len(self._packed)), self._packed.lengths)
+        return rows
+
+    def rows_with(self, documents: Array, starts: Array, stops: Array, key: int = 0) -> tuple[Array, Array]:
+        hits, rows = self._full.rows_with(documents, starts, stops)
+        packed = np.flatnonzero((stops > self._filled[documents]) & (self._row_of[documents] >= 0))
+        return np.append(hits, packed), np.append(rows, self._row_of[documents[packed]])

@@ -5,7 +5,7 @@ from typing import Protocol
 import numpy as np
 
 from tokenloom.kernels import tables
-from tokenloom.ragged import Array
+from tokenloom.ragged import Array, count_within
 
 # Of a span's tokens, those from `owned_start` up to `owned_stop` belong to this row and no other.
 FIELDS = ("row", "column", "corpus", "document", "start", "length", "owned_start", "owned_stop")
@@ -47,3 +47,13 @@ class Layout(Protocol):
 
     def spans(self, rows: Array, key: int = 0) -> Array:
         """Each span's row is its index in `rows`. A layout that depends on document order shuffles by `key`."""
+
+    def rows_with(self, documents: Array, starts: Array, stops: Array, key: int = 0) -> tuple[Array, Array]:
+        """Pairs of a stretch's index and a row, among which are all rows that hold any of each stretch."""
+
+
+def each_between(lows: Array, highs: Array) -> tuple[Array, Array]:
+    """Pairs of an index and each number from its low up to its high."""
+    counts = np.maximum(highs - lows, 0)
+    indexes = np.repeat(np.arange(len(counts)), counts)
+    return indexes, lows[indexes] + count_within(counts)

@@ -7,7 +7,7 @@ import numpy as np
 from tokenloom.kernels import tables
 from tokenloom.layouts.spans import merge_spans
 from tokenloom.ragged import Array
-from tokenloom.run.epochs import Epochs
+from tokenloom.run.epochs import Candidates, Epochs
 
 _PRECISION = 1 << 36
 
@@ -37,13 +37,31 @@ class Blend:
                 parts.append(placed(self.members[number].spans(first, first + len(rows)), rows, number))
         return merge_spans(parts)
 
+    def candidates(self, number: int, documents: Array, starts: Array, stops: Array) -> Iterator[Candidates]:
+        for hits, samples, spans in self.members[number].candidates(documents, starts, stops, self.taken()[number]):
+            yield hits, self._merge(range(len(self.members)), number, samples), spans
+
+    def _halve(self, members: range) -> tuple[range, range, int, int]:
+        """The two halves, the left one's share, and that of both."""
+        left, right = members[: len(members) // 2], members[len(members) // 2 :]
+        return left, right, sum(self._shares[left.start : left.stop]), sum(self._shares[members.start : members.stop])
+
+    def _merge(self, members: range, number: int, samples: Array) -> Array:
+        """The inverse of `_divide`: the places of one member's own samples. The products can pass 64 bits."""
+        if len(members) == 1:
+            return samples
+        left, right, part, whole = self._halve(members)
+        samples = self._merge(left if number in left else right, number, samples).astype(object)
+        if number in left:
+            return np.asarray(((samples + 1) * whole - whole // 2 - 1) // part, np.int64)
+        return np.asarray((samples * whole + whole // 2) // (whole - part), np.int64)
+
     def _divide(self, members: range, start: int, rows: Array) -> Iterator[tuple[int, int, Array]]:
         """Of consecutive samples from `start`, each member's number, its own first sample, and its `rows`."""
         if len(members) == 1:
             yield members[0], start, rows
             return
-        left, right = members[: len(members) // 2], members[len(members) // 2 :]
-        part, whole = sum(self._shares[left.start : left.stop]), sum(self._shares[members.start : members.stop])
+        left, right, part, whole = self._halve(members)
         before, remainder = divmod(start * part + whole // 2, whole)
         goes_left = np.diff((remainder + part * np.arange(len(rows) + 1)) // whole) > 0
         yield from self._divide(left, before, rows[goes_left])

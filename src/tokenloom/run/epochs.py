@@ -1,5 +1,7 @@
 """Our own orders: one corpus's rows, epoch after epoch."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import xxhash
 
@@ -15,7 +17,11 @@ from tokenloom.ragged import Array
 from tokenloom.run.examples import Fitting
 from tokenloom.run.settings import RunSettings
 
-_shuffle_range = Kernel("shuffle.shuffle_range")
+# Pairs of a stretch's index and a sample that may hold it, and those samples' spans, whose rows count the pairs.
+Candidates = tuple[Array, Array, Array]
+_TRACED_ROWS = 1 << 14
+
+_shuffle_range, _unshuffle = Kernel("shuffle.shuffle_range"), Kernel("shuffle.unshuffle")
 
 
 def is_preshuffled(corpus: Corpus, settings: RunSettings) -> bool:
@@ -28,7 +34,7 @@ class Epochs:
     def __init__(self, corpus: Corpus, number: int, settings: RunSettings, form: tables.Form) -> None:
         self.documents = settings.documents(len(corpus))
         self._seed = f"{settings.seed} {number}" if settings.order == "shuffle" else None
-        self.fitting = None
+        self.fitting, self._seq_len = None, settings.seq_len
         self.preshuffled = is_preshuffled(corpus, settings)
         lengths = corpus.lengths[self.documents.start : self.documents.stop]
         if corpus.has_masks:
@@ -69,8 +75,28 @@ class Epochs:
             parts.append(self.layout.spans(rows, self._key(epoch, "documents")))
             if first > start:
                 parts[-1][:, tables.ROW] += first - start
-        spans = merge_spans(parts)
+        return self._finish(merge_spans(parts))
+
+    def _finish(self, spans: Array) -> Array:
         spans = self.fitting.move_cuts(spans) if self.fitting else spans
         if self.documents.start:
             spans[:, tables.DOCUMENT] += self.documents.start
         return spans
+
+    def candidates(self, documents: Array, starts: Array, stops: Array, samples: int) -> Iterator[Candidates]:
+        """Those among this member's first `samples`."""
+        own = np.flatnonzero((self.documents.start <= documents) & (documents < self.documents.stop))
+        stretches = documents[own] - self.documents.start, starts[own], stops[own]
+        if self.fitting:  # an example has one row, wherever it was cut
+            stretches = stretches[0], np.zeros_like(own), np.full_like(own, self._seq_len)
+        for epoch in range(-(-samples // self.rows) if len(own) else 0):
+            key = self._key(epoch, "documents")
+            hits, rows = self.layout.rows_with(*stretches, key)
+            _unshuffle(rows, self.rows, self._key(epoch, "rows"), places := np.empty_like(rows))
+            served = np.flatnonzero(places < samples - epoch * self.rows)
+            for some in (served[first : first + _TRACED_ROWS] for first in range(0, len(served), _TRACED_ROWS)):
+                yield (
+                    own[hits[some]],
+                    epoch * self.rows + places[some],
+                    self._finish(self.layout.spans(rows[some], key)),
+                )

@@ -6,11 +6,19 @@ import numpy as np
 
 from tokenloom.errors import TokenloomError
 from tokenloom.kernels.loader import Kernel
-from tokenloom.layouts.spans import make_spans
+from tokenloom.layouts.spans import each_between, make_spans
 from tokenloom.ragged import Array, count_within, offsets_of
 from tokenloom.run.settings import RunSettings
 
 _open_samples = Kernel("replay.open_samples")
+
+
+def occurrences(wanted: Array, values: Array) -> tuple[Array, Array]:
+    """Pairs of an index of `wanted` and each index of `values` that holds the same."""
+    places = np.flatnonzero(np.isin(values, wanted))
+    places = places[np.argsort(values[places], kind="stable")]
+    indexes, nth = each_between(values[places].searchsorted(wanted), values[places].searchsorted(wanted, "right"))
+    return indexes, places[nth]
 
 
 @dataclass(frozen=True)
@@ -19,11 +27,26 @@ class Indices:
     samples: Array  # (samples + 1, 2): each stream sample's first place in `documents`, and its offset there
     shuffle: Array  # a sample's id to its place in the stream
 
+    def _served(self, places: Array) -> Array:
+        """The last sample of `pack_until_overflow` ends past the documents, and GPT-NeoX serves id 0 instead."""
+        if self.samples[-1, 0] < len(self.documents):
+            return places
+        return np.where(self.samples[places + 1, 0] >= len(self.documents), self.shuffle[0], places)
+
+    def ids_with(self, documents: Array, starts: Array, stops: Array) -> tuple[Array, Array]:
+        """Pairs of a stretch's index and an id, among which are all samples that hold any of each stretch."""
+        hits, places = occurrences(documents, self.documents)
+        edges = self.samples[:, 0].astype(np.int64) << 32 | self.samples[:, 1].astype(np.int64)
+        lows = edges.searchsorted(places << 32 | starts[hits]) - 1
+        highs = edges.searchsorted(places << 32 | stops[hits])
+        pairs, stream = each_between(np.maximum(lows, 0), highs)
+        found, ids = occurrences(stream, self._served(self.shuffle))
+        # A sample may hold a document twice, and its spans then show both.
+        return tuple(np.unique(np.stack([hits[pairs[found]], ids]), axis=1))
+
     def spans(self, ids: Array, lengths: Array, settings: RunSettings) -> Array:
         """What the trainer reads for these ids, cut to a row. Empty documents give empty spans."""
-        places = self.shuffle[ids].astype(np.int64)
-        # The last sample of `pack_until_overflow` ends past the documents, and GPT-NeoX serves id 0 instead.
-        places[self.samples[places + 1, 0] >= len(self.documents)] = self.shuffle[0]
+        places = self._served(self.shuffle[ids].astype(np.int64))
         (first, start), (last, end) = (
             self.samples[places].T.astype(np.int64),
             self.samples[places + 1].T.astype(np.int64),

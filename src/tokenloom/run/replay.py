@@ -1,7 +1,7 @@
 """What Megatron or GPT-NeoX served, sample for sample, including their faults."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,7 @@ from tokenloom.layouts.spans import merge_spans
 from tokenloom.ragged import Array
 from tokenloom.run import indices
 from tokenloom.run.blend import placed
+from tokenloom.run.epochs import Candidates
 from tokenloom.run.index_files import load_indices
 from tokenloom.run.settings import RunSettings
 
@@ -141,6 +142,17 @@ class Replay:
 
     def taken(self) -> list[int]:
         return np.bincount(self._blend[0], minlength=len(self.members)).tolist() if self._blend else [self.samples]
+
+    def candidates(self, number: int, documents: Array, starts: Array, stops: Array) -> Iterator[Candidates]:
+        member = self.members[number]
+        hits, ids = member.indices.ids_with(documents, starts, stops)
+        places = ids
+        if self._blend:
+            pairs, places = indices.occurrences(ids, np.where(self._blend[0] == number, self._blend[1], -1))
+            hits, ids = hits[pairs], ids[pairs]
+        for first in range(0, self.samples, self._cycle):
+            served = places < min(self._cycle, self.samples - first)
+            yield hits[served], first + places[served], member.spans(ids[served])
 
     def spans(self, start: int, stop: int) -> Array:
         ids = np.arange(start, stop) % self._cycle

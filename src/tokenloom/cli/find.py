@@ -1,0 +1,164 @@
+"""`tokenloom find` and `tokenloom index`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from tokenloom.cli.inspect import CorpusArgument, TokenizerOption
+from tokenloom.cli.terminal import JsonFlag, option, place, print_columns, print_json, progress_bar, say
+from tokenloom.errors import TokenloomError, check_at_least
+
+_WHAT, _SHOW, _TESTS = "What to find, if not a text", "What to show", "A test set"
+_LISTED_STEPS, _SHOWN_CHARACTERS = 12, 300
+
+Workers = Annotated[int | None, typer.Option(help="Threads.", show_default="all cores")]
+
+
+def find(
+    source: Annotated[Path, typer.Argument(help="A corpus, a .bin/.idx prefix, or a run file for the steps too.")],
+    query: Annotated[str | None, typer.Argument(metavar="[TEXT]", help="Found however it was tokenized.")] = None,
+    ids: Annotated[str | None, option(_WHAT, "Token ids, such as 464,2068.")] = None,
+    line: Annotated[str | None, option(_WHAT, "The documents from a source line.", metavar="FILE:LINE")] = None,
+    document: Annotated[int | None, option(_WHAT, "One document, from 0.")] = None,
+    corpus: Annotated[int, option(_WHAT, "Which corpus of a blend --document is in, from 0.")] = 0,
+    queries: Annotated[Path | None, option(_TESTS, "A file of texts to check for contamination.")] = None,
+    text: Annotated[str | None, option(_TESTS, "Their field.", show_default="text")] = None,
+    ngram: Annotated[int, option(_TESTS, "Tokens in a row that count as shared.")] = 13,
+    count: Annotated[bool, option(_SHOW, "Only the number of hits.", "--count")] = False,
+    next_tokens: Annotated[bool, option(_SHOW, "The tokens that follow the hits.", "--next")] = False,
+    limit: Annotated[int | None, option(_SHOW, "How many to list; 0 for all.", show_default="20")] = None,
+    offset: Annotated[int, option(_SHOW, "How many to pass over first.")] = 0,
+    context: Annotated[int, option(_SHOW, "Tokens on each side of a hit.")] = 16,
+    index: Annotated[Path | None, typer.Option(help="The folder of an index that is kept elsewhere.")] = None,
+    tokenizer: TokenizerOption = None,
+    workers: Workers = None,
+    json: JsonFlag = False,
+) -> None:
+    """Find a text or ids: each hit's context, document and source line, and on a run the steps that saw it."""
+    from tokenloom.search import finder, lines
+    from tokenloom.search.sources import open_source
+
+    if [query, ids, line, document, queries].count(None) != 4:
+        raise TokenloomError("Give one of: a text, --ids, --line, --document and --queries.")
+    if next_tokens and query is None and ids is None:
+        raise TokenloomError("--next needs a text or --ids.")
+    check_at_least("--offset", offset, 0)
+    check_at_least("--limit", size := 20 if limit is None else limit, 0)
+    opened, page = open_source(source, tokenizer), slice(offset, offset + size if size else None)
+    wanted: Any = query if ids is None else _parse_ids(ids)
+    running: dict[str, Any] = {"workers": workers}
+    if queries is not None:
+        from tokenloom.search.contamination import contamination
+
+        _print_contamination(contamination(opened, queries, text=text, ngram=ngram, **running), page, json)
+    elif next_tokens:
+        _print_next(opened, *finder.next_tokens(opened, wanted, index=index, **running), page, json)
+    else:
+        if line is not None:
+            hits = lines.find_line(opened, *_parse_line(line))
+        elif document is not None:
+            hits = lines.find_documents(opened, [document], corpus)
+        else:
+            hits = finder.find(opened, wanted, context=context, index=index, **running)
+        _print_hits(len(hits), None if count else [hit.to_dict() for hit in hits[page]], offset, json)
+
+
+def _parse_ids(ids: str) -> list[int]:
+    try:
+        return [int(word) for word in ids.strip("[] ").replace(",", " ").split()]
+    except ValueError:
+        raise TokenloomError(f"The ids are {ids!r}. Give whole numbers, such as 464,2068.") from None
+
+
+def _parse_line(line: str) -> tuple[str, int]:
+    path, _, number = line.rpartition(":")
+    if not path or not number.isdecimal():
+        raise TokenloomError(f"{line!r} is not a file and a line. Write it as data.jsonl:12.")
+    return path, int(number)
+
+
+def _print_more(shown: int, offset: int, total: int) -> None:
+    if offset + shown < total:
+        say(
+            f"… and {total - offset - shown:,} more. Pass --offset {offset + shown} for the next, or --limit 0 for all."
+        )
+
+
+def _clipped(text: str) -> str:
+    return text if len(text) <= _SHOWN_CHARACTERS else f"{text[:_SHOWN_CHARACTERS]}…"
+
+
+def _print_hits(total: int, hits: list[dict[str, Any]] | None, offset: int, json: bool) -> None:
+    if json:
+        print_json({"count": total} | ({} if hits is None else {"offset": offset, "hits": hits}))
+        return
+    say(str(total) if hits is None else f"{total:,} hit(s)")
+    for hit in hits or ():
+        member = f" of corpus {hit['corpus']}" * bool(hit["corpus"])
+        say(f"├ {place(hit['source'])} · document {hit['document']:,}{member}, token {hit['start']:,}")
+        say(f"│ {hit['before']}⟦{_clipped(hit['text'])}⟧{hit['after']}")
+        if "sightings" in hit:
+            rows = [f"{seen['step']:,} (row {seen['row']}{', cut' * (not seen['whole'])})" for seen in hit["sightings"]]
+            more = f", and {len(rows) - _LISTED_STEPS:,} more that --json lists" * (len(rows) > _LISTED_STEPS)
+            say(f"│ Steps: {', '.join(rows[:_LISTED_STEPS])}{more}" if rows else "│ No step saw it.")
+    if hits is not None:
+        _print_more(len(hits), offset, total)
+
+
+def _print_next(source: Any, ids: Any, counts: Any, page: slice, json: bool) -> None:
+    from tokenloom.search.sources import corpora_of
+    from tokenloom.search.spelling import Spelling
+
+    corpus, total = corpora_of(source)[0], int(counts.sum())
+    spell = Spelling.of(corpus.tokenizer).spell if corpus.has_tokenizer else None
+    rows = [
+        {"id": id_, "text": spell and spell([id_]).decode(errors="backslashreplace"), "count": count}
+        for id_, count in zip(ids[page].tolist(), counts[page].tolist(), strict=True)
+    ]
+    if json:
+        print_json({"count": total, "distinct": len(ids), "next": rows})
+        return
+    say(f"{total:,} next token(s), {len(ids):,} distinct")
+    cells = (
+        (f"{r['count']:,}", f"{r['count'] / total:.1%}", str(r["id"]), repr(r["text"]) if spell else "") for r in rows
+    )
+    print_columns(cells, right=(0, 1, 2))
+    _print_more(len(rows), page.start, len(ids))
+
+
+def _print_contamination(reports: list[dict[str, Any]], page: slice, json: bool) -> None:
+    touched = sorted((report for report in reports if report["overlap"]), key=lambda report: -report["overlap"])
+    if json:
+        print_json({"count": len(reports), "contaminated": len(touched), "queries": reports})
+        return
+    say(f"{len(touched):,} of {len(reports):,} queries overlap with the data.")
+    for report in touched[page]:
+        step = f" · first seen at step {report['first_step']:,}" if report["first_step"] else ""
+        say(f"├ {place(report['query'])} · {report['overlap']:.0%} of {report['tokens']:,} tokens{step}")
+        say(f"│ {_clipped(report['text'])}")
+        say("│ In: " + ", ".join(f"{place(source)} (document {source['document']:,})" for source in report["sources"]))
+    _print_more(len(touched[page]), page.start, len(touched))
+
+
+def index(
+    corpus: CorpusArgument,
+    out: Annotated[
+        Path | None, typer.Option("--out", "-o", help="The index's folder.", show_default="with the corpus")
+    ] = None,
+    workers: Workers = None,
+    json: JsonFlag = False,
+) -> None:
+    """Build a suffix array for each shard, which `find` then uses. The same command resumes."""
+    from tokenloom.search.index import build_index
+
+    with progress_bar("Indexing") as progress:
+        report = build_index(corpus, out, workers=workers, progress=progress)
+    if json:
+        print_json(report)
+    else:
+        say(
+            "Indexed {tokens:,} tokens in {path}: {bytes:,} bytes; {built:,} of {shards:,} shard(s) built.".format(
+                **report
+            )
+        )

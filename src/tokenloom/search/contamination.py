@@ -1,0 +1,168 @@
+"""Check a whole test set against a corpus or a run in one pass, by the n-grams that they share."""
+
+import os
+from collections import Counter
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tokenloom import utf8
+from tokenloom.corpus.corpus import Corpus
+from tokenloom.corpus.sources import Source
+from tokenloom.errors import check_at_least
+from tokenloom.kernels.loader import Kernel
+from tokenloom.kernels.search import tables
+from tokenloom.kernels.search.tables import Grams
+from tokenloom.ragged import Array, Ragged, count_within
+from tokenloom.records.inputs import find_files, names_in
+from tokenloom.records.pieces import cut_file
+from tokenloom.records.reader import read_piece, read_source
+from tokenloom.records.records import Context, Field, ReadOptions
+from tokenloom.run.run import Run
+from tokenloom.run.trace import sightings
+from tokenloom.search.finder import Stretch, stretches_of
+from tokenloom.search.patterns import rows_from
+from tokenloom.search.sources import Searchable, corpora_of, open_source, store_of, tokenizer_of
+from tokenloom.threads import available_cores, ordered_map
+
+# Boilerplate is in millions of documents, so each n-gram remembers only its first few.
+_KEPT_DOCUMENTS, _LISTED_SOURCES = 8, 5
+_NEVER = np.iinfo(np.int64).max
+
+_scan_grams = Kernel("search.scan.scan_grams")
+
+
+def _read_queries(queries: Any, field: str | None) -> tuple[list[str], list[Source]]:
+    options, names = ReadOptions((Field(field or "text"),), field is not None), names_in(queries)
+    if names is None:
+        readers = [("<queries>", partial(read_source, source=queries))]
+    else:
+        paths = find_files(names, any_suffix=False, is_output=lambda _: False, notes=[])
+        readers = [(path, partial(read_piece, piece=cut_file(path, options, _NEVER)[0])) for path in paths]
+    texts, sources = [], []
+    for path, read in readers:
+        for records in (block.parse() for block in read(Context(path, 0, options, []))):
+            if records.problems:
+                raise records.problems[0].error(path)
+            texts += utf8.to_strings(records.columns[0].texts)
+            sources += [Source(path, line, item or None) for _, line, item in records.places.tolist()]
+    return texts, sources
+
+
+def _grams_of(ids: Array, starts: Array, size: int) -> tuple[Grams, Array]:
+    """The distinct n-grams at these places, and each place's number among them."""
+    hashes = np.zeros(len(starts), np.int64)
+    for step in range(size):
+        hashes = (hashes + ids[starts + step]) * tables.HASH_BASE
+    hashes, firsts, numbers = np.unique(hashes, return_index=True, return_inverse=True)
+    bits = min(30, len(hashes).bit_length() + 6)
+    sieve = np.zeros(1 << bits, bool)
+    sieve[hashes >> 64 - bits & len(sieve) - 1] = True
+    return Grams(size, hashes, starts[firsts], ids, np.packbits(sieve, bitorder="little"), 64 - bits), numbers
+
+
+def _first_few(found: Array) -> Array:
+    """Of rows of n-gram, corpus and document, the distinct ones that come first for their n-gram."""
+    found = found[np.lexsort(found.T[::-1])]
+    found = found[np.diff(found, axis=0, prepend=-1).any(axis=1)]
+    return np.asarray(found[np.arange(len(found)) - found[:, 0].searchsorted(found[:, 0]) < _KEPT_DOCUMENTS])
+
+
+@dataclass
+class _Scan:
+    corpora: list[Corpus]
+    grams: list[Grams]  # of each size, numbered on from one to the next
+
+    def matches(self, stretch: Stretch) -> Array:
+        store, found, before = store_of(self.corpora[stretch.corpus], stretch.shard, stretch.corpus), [], 0
+        for grams in self.grams:
+            found.append(
+                rows_from(_scan_grams, store, grams, stretch.first, stretch.last, width=tables.HIT_ITEMS, room=1 << 14)
+            )
+            found[-1][:, tables.AFTER] += before
+            before += len(grams.hashes)
+        return np.concatenate([np.empty((0, tables.HIT_ITEMS), np.int64), *found])
+
+
+def contamination(
+    source: Searchable,
+    queries: "str | os.PathLike[str] | Any",
+    *,
+    text: str | None = None,
+    ngram: int = 13,
+    workers: int | None = None,
+) -> list[dict[str, Any]]:
+    """For each query, its `overlap` (the share of its tokens that lie in a shared n-gram), `sources` and `first_step`.
+
+    `queries` are files, texts or dicts, and `text` names their field. One shorter than `ngram` must match whole.
+    """
+    check_at_least("ngram", ngram, 1)
+    corpora = corpora_of(opened := open_source(source))
+    texts, places = _read_queries(queries, text)
+    # In the middle of a document a query follows a space, which can change its first token.
+    forms = tokenizer_of(opened).encode(
+        [form for text in texts for form in (text.strip(), f" {text.strip()}".rstrip())]
+    )
+    sizes = np.minimum(forms.lengths, ngram)
+    counts = np.where(sizes > 0, forms.lengths - sizes + 1, 0)
+    owners = np.repeat(np.arange(len(forms)), counts)
+    starts, numbers = forms.offsets[owners] + count_within(counts), np.empty(len(owners), np.int64)
+    scan, ids, total = _Scan(corpora, []), forms.values.astype(np.int64), 0
+    for size in np.unique(sizes[sizes > 0]).tolist():
+        grams, own = _grams_of(ids, starts[sizes[owners] == size], size)
+        numbers[sizes[owners] == size], total = own + total, total + len(grams.hashes)
+        scan.grams.append(grams)
+    found, first_steps = _search(opened, scan, total, workers or available_cores())
+    firsts = found[:, 0].searchsorted(np.arange(total + 1))
+    shared = np.diff(firsts)[numbers] > 0
+    edges = partial(np.bincount, minlength=len(ids) + 1)
+    covered = np.cumsum(edges(starts[shared]) - edges(starts[shared] + sizes[owners[shared]])) > 0
+    overlaps = np.diff(np.append(0, np.cumsum(covered))[forms.offsets]) / np.maximum(forms.lengths, 1)
+    grams_by_query = Ragged(numbers[shared], (owners[shared] // 2).searchsorted(np.arange(len(texts) + 1)))
+    reports = []
+    for query, own in enumerate(map(np.unique, grams_by_query)):
+        documents = Counter(tuple(row) for gram in own for row in found[firsts[gram] : firsts[gram + 1], 1:].tolist())
+        step = int(first_steps[own].min(initial=_NEVER))
+        reports.append(
+            {
+                "query": {name: getattr(places[query], name) for name in ("path", "line", "item")},
+                "text": texts[query],
+                "tokens": int(forms.lengths[2 * query]),
+                "overlap": float(overlaps[2 * query : 2 * query + 2].max()),
+                "sources": [
+                    {"corpus": number, "document": document, **vars(corpora[number].source(document))}
+                    for (number, document), _ in documents.most_common(_LISTED_SOURCES)
+                ],
+                "first_step": None if step == _NEVER else step,
+            }
+        )
+    return reports
+
+
+def _search(source: Corpus | Run, scan: _Scan, total: int, workers: int) -> tuple[Array, Array]:
+    """The first documents of each n-gram, and the first step that saw it."""
+    found, first_steps = np.empty((0, 3), np.int64), np.full(total, _NEVER)
+
+    def fold(hits: Array) -> Array:
+        for number in set(hits[:, tables.CORPUS].tolist()) if isinstance(source, Run) else ():
+            assert isinstance(source, Run)
+            own = hits[hits[:, tables.CORPUS] == number]
+            seen = sightings(source, number, *own[:, tables.DOCUMENT : tables.LENGTH + 1].T)
+            np.minimum.at(first_steps, own[seen.hit, tables.AFTER], seen.step)
+        return _first_few(np.concatenate([found, hits[:, [tables.AFTER, tables.CORPUS, tables.DOCUMENT]]]))
+
+    stretches = (
+        stretch
+        for number, corpus in enumerate(scan.corpora)
+        for shard in range(len(corpus.prefixes))
+        for stretch in stretches_of(corpus, number, shard)
+    )
+    # Tracing has a cost for each call, so matches are gathered first.
+    waiting, size = [np.empty((0, tables.HIT_ITEMS), np.int64)], 0
+    for hits in ordered_map(scan.matches, stretches, workers):
+        waiting.append(hits)
+        if (size := size + len(hits)) > 1 << 19:
+            found, waiting, size = fold(np.concatenate(waiting)), waiting[:1], 0
+    return fold(np.concatenate(waiting)), first_steps

@@ -1,0 +1,204 @@
+import json
+import random
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import BERT, GPT2, T5, awkward_texts, cli, jsonl, tokenizer_of, write_pair
+
+import tokenloom as tl
+from tokenloom.search import finder
+
+
+def places(hits):
+    return list(zip(hits.document.tolist(), hits.start.tolist(), strict=True))
+
+
+def occurrences(text, query):
+    at = text.find(query)
+    while at >= 0:
+        yield at
+        at = text.find(query, at + 1)
+
+
+def naive(documents, ids):
+    return [(n, at) for n, row in enumerate(documents) for at in range(len(row)) if row[at : at + len(ids)] == ids]
+
+
+@pytest.fixture(autouse=True)
+def small_stretches(monkeypatch):
+    """So that small corpora have the edges of large ones."""
+    monkeypatch.setattr(finder, "STRETCH", 150)
+    monkeypatch.setattr(finder, "_KEPT_HITS", 3)
+    monkeypatch.setattr(finder, "_PLACE_COST", 0)
+
+
+@pytest.mark.bounds
+@pytest.mark.parametrize(("dtype", "code", "top"), [("<u2", 8, 65535), ("<i4", 4, 200_000)])
+@settings(max_examples=30)
+@given(st.integers(0, 1 << 30), st.integers(1, 3))
+def test_ids_are_found_as_by_a_plain_loop_with_or_without_an_index(tmp_path_factory, dtype, code, top, seed, kinds):
+    draw, alphabet = random.Random(seed), [top, 0, 7][:kinds]
+    documents = [draw.choices(alphabet, k=draw.choice([0, 1, 2, 40, 130])) for _ in range(8)] + [[top]]
+    documents += draw.choices(documents, k=4)
+    tokens = [token for row in documents for token in row]
+    prefix = write_pair(
+        tmp_path_factory.mktemp("ids") / "p", list(map(len, documents)), dtype=dtype, code=code, tokens=tokens
+    )
+    queries = [tokens[(at := draw.randrange(len(tokens))) : at + size] for size in (1, 2, 3, 9, 31, 32, 33, 70)]
+    for indexed in (False, True):
+        corpus = tl.Corpus(prefix)
+        if indexed:
+            tl.build_index(corpus)
+        for ids in [*queries, [top + (1 << 16)], [-1], [5, top]]:
+            expected = naive(documents, ids)
+            assert (places(tl.find(corpus, ids)), tl.count(corpus, ids)) == (expected, len(expected))
+            following = Counter(documents[n][at + len(ids)] for n, at in expected if at + len(ids) < len(documents[n]))
+            assert dict(zip(*tl.next_tokens(corpus, ids), strict=True)) == following
+
+
+@pytest.mark.bounds
+@pytest.mark.parametrize("name", [GPT2, BERT, T5])
+def test_text_is_found_wherever_str_find_finds_it(tmp_path, name):
+    tokenizer, draw = tokenizer_of(name), random.Random(1)
+    corpus = tl.build(
+        iter([*awkward_texts(150), "aaaa aaaa", "the theme"]), tokenizer, tmp_path / "corpus", no_eos=name == GPT2
+    )
+    texts = list(map(corpus.text, range(len(corpus))))
+    for special in (token.content for token in tokenizer.reference.added.values() if token.special and name != GPT2):
+        texts = [
+            text.replace(f" {special}" if name == BERT else special, "\uffff").replace(special, "\uffff")
+            for text in texts
+        ]
+    pieces = [text[(at := draw.randrange(len(text))) : at + draw.randint(1, 14)] for text in draw.choices(texts, k=120)]
+    queries = [query for query in [*pieces, "aa", " the", "he", " "] if "\uffff" not in query]
+    scanned = {query: tl.find(corpus, query) for query in queries}
+    for query, hits in scanned.items():
+        exact = [hit for hit in hits if hit.text == query]
+        assert [hit.document for hit in exact] == [
+            n for n, text in enumerate(texts) for _ in occurrences(text, query)
+        ], ascii(query)
+        assert name != GPT2 or (len(exact) == len(hits) and all(hit.context in texts[hit.document] for hit in hits))
+    tl.build_index(corpus)
+    for query, hits in scanned.items():
+        assert list(tl.find(corpus, query)) == list(hits)
+
+
+def test_a_query_is_normalized_as_the_documents_were(tmp_path):
+    corpus = tl.build(
+        iter(["In Paris, it's Café time", "a comparison", "\U0001f9ff"]), tokenizer_of(BERT), tmp_path / "c"
+    )
+    assert [(hit.before, hit.text, hit.after) for hit in tl.find(corpus, "Paris")] == [
+        (" [CLS] in ", "paris", ", it ' s cafe time [SEP]"),
+        (" [CLS] a com", "paris", "on [SEP]"),
+    ]
+    counts = {" PARIS": 1, "it's  café": 1, "SEP": 0, "[SEP]": 3, "\U0001f9fe": 0, "time a": 0}
+    assert {query: tl.count(corpus, query) for query in counts} == counts
+
+
+def test_an_end_token_is_a_hit_only_for_itself(build):
+    corpus = build(iter(["some text", "more"]))
+    assert [tl.count(corpus, query) for query in ("text", "<|endoftext|>", "text<|endoftext|>more")] == [1, 2, 0]
+
+
+def test_hits_are_paged_across_shards_and_know_their_lines(build, write):
+    path = write("a.jsonl", jsonl(["", *(f"a needle, number {number}" for number in range(300))]))
+    corpus = build(path, shard_size=2000)
+    hits = tl.find(corpus, "eedle, n")
+    assert len(corpus.prefixes) > 3
+    assert [hit.source.line for hit in hits] == list(range(2, 302))
+    assert (hits[100:203], hits[-1], hits[::-50], hits[5:5]) == (list(hits)[100:203], hits[299], list(hits)[::-50], [])
+    assert (hits[7].context, hits[7].steps) == ("a needle, number 7<|endoftext|>", [])
+    ids, counts = tl.next_tokens(corpus, "needle")
+    assert (corpus.tokenizer.decode(ids), counts.tolist()) == (",", [300])
+    assert [hit.document for hit in tl.find_line(corpus, "a.jsonl", 250)] == [248]
+    for name, line, cause in [
+        (path, 1, "made no document: empty"),
+        (path, 302, "No record"),
+        ("b.jsonl", 1, "0 sources"),
+    ]:
+        with pytest.raises(tl.TokenloomError, match=cause):
+            tl.find_line(corpus, name, line)
+
+
+def test_an_index_spans_segments(tmp_path):
+    tokens = np.arange((1 << 25) + 1000) % 60_001
+    lengths = [*[1 << 12] * ((1 << 13) - 1), (1 << 12) + 10, 990]
+    corpus = tl.Corpus(write_pair(tmp_path / "p", lengths, tokens=tokens))
+    queries = [tokens[(1 << 25) - 5 :][:size] for size in (1, 15, 16)]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(finder, "STRETCH", 1 << 22)
+        scanned = [places(tl.find(corpus, ids)) for ids in queries]
+    assert tl.build_index(corpus)["bytes"] < 3.2 * len(tokens)
+    assert [places(tl.find(corpus, ids)) for ids in queries] == scanned
+    assert [(8191, 4091) in found for found in scanned] == [True, True, False]
+
+
+def test_an_index_is_used_only_while_it_is_current(tmp_path, monkeypatch):
+    prefix = write_pair(tmp_path / "p", [4, 3], tokens=[1, 2, 1, 2, 1, 2, 3])
+    assert (tl.build_index(prefix)["built"], tl.build_index(prefix)["built"]) == (1, 0)
+    with monkeypatch.context() as patch:
+        patch.setattr(finder, "_scan_ids", None)
+        assert tl.count(prefix, [1, 2]) == 3
+    write_pair(prefix, [3, 4], tokens=[1, 2, 1, 2, 1, 2, 3])
+    with pytest.warns(UserWarning, match="out of date"):
+        assert tl.count(prefix, [1, 2]) == 2
+    tl.build_index(prefix, tmp_path / "elsewhere")
+    (suffixes,) = (tmp_path / "elsewhere").glob("*.suffixes")
+    suffixes.write_bytes(bytes(suffixes.stat().st_size))
+    with pytest.warns(UserWarning, match="damaged"):
+        assert tl.count(prefix, [1, 2], index=tmp_path / "elsewhere") == 2
+
+
+def test_planted_test_questions_are_found(shared, build, write):
+    path = shared / "real" / "gsm8k_test.jsonl"
+    questions = [json.loads(line)["question"] for line in path.read_text().splitlines()]
+    half = " ".join(questions[700].split()[: len(questions[700].split()) // 2])
+    planted = [questions[3], f"Solve this: {questions[500]} Be brief.", half]
+    run = tl.Run(build(write("a.jsonl", jsonl([*awkward_texts(50, longest=200), *planted]))), "concat", 64, 2)
+    reports = tl.contamination(run, path, text="question")
+    assert len(reports) == len(questions)
+    touched = {number: report for number, report in enumerate(reports) if report["overlap"]}
+    assert {number: report["sources"][0]["line"] for number, report in touched.items()} == {3: 51, 500: 52, 700: 53}
+    assert touched[3]["overlap"] == touched[500]["overlap"] == 1
+    assert 0.3 < touched[700]["overlap"] < 0.7
+    assert (touched[500]["query"]["line"], touched[500]["first_step"]) == (
+        501,
+        tl.find(run, questions[500])[0].steps[0],
+    )
+
+
+@pytest.mark.bounds
+def test_a_short_query_must_match_whole_and_within_a_document(build):
+    corpus = build(iter(["one two three", " four five"]), no_eos=True)
+    reports = tl.contamination(corpus, iter(["two three", "", "three four", "five", "one two three six"]), ngram=3)
+    assert [report["overlap"] for report in reports] == [1, 0, 0, 1, 0.75]
+    assert [report["first_step"] for report in reports] == [None] * 5
+
+
+def test_the_command(build, write, tmp_path):
+    corpus = build(write("a.jsonl", jsonl([f"\x1b[31m needle {number}" for number in range(30)])))
+    tl.Run(corpus, "pad", 16, 4, order="sequential").save(run := tmp_path / "run.json")
+
+    def ask(*arguments):
+        result = cli(*arguments)
+        assert (result.returncode, result.stderr) == (0, "")
+        return result.stdout
+
+    text = ask("find", run, "needle", "--offset", 5, "--limit", 1)
+    assert "30 hit(s)" in text
+    assert (
+        "a.jsonl:6 · document 5, token 4\n│ \\x1b[31m ⟦needle⟧ 5<|endoftext|>\n│ Steps: 2 (row 1)\n… and 24 more"
+        in text
+    )
+    assert "1 of 1 shard(s) built" in ask("index", corpus.path)
+    assert ask("find", corpus.path, "--ids", "50256", "--count") == "30\n"
+    assert json.loads(ask("find", run, "--line", "a.jsonl:30", "--json"))["hits"][0]["steps"] == [8]
+    assert json.loads(ask("find", run, "31m", "--next", "--json"))["next"] == [
+        {"id": 17598, "text": " needle", "count": 30}
+    ]
+    assert "q.txt:2 · 100% of 3 tokens · first seen at step 3" in ask(
+        "find", run, "--queries", write("q.txt", "no\nm needle 9")
+    )
