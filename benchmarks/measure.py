@@ -23,11 +23,14 @@ class Timing(NamedTuple):
     output: str
 
 
-def arguments(description: str | None, parts: list[str]) -> argparse.Namespace:
+def arguments(description: str | None, parts: list[str], **files: str) -> argparse.Namespace:
+    """`files` are optional paths, each with its help."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("data", type=Path, help="the folder that make_corpus.py filled")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--repeats", type=int, default=5)
+    for name, help in files.items():
+        parser.add_argument(f"--{name}", type=Path, help=help)
     # An installed package has its bytecode; a checkout may not.
     compileall.compile_dir(HERE.parent / "src", quiet=1)
     return parser.parse_args()

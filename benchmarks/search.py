@@ -1,0 +1,94 @@
+"""Scans against a NumPy comparison of one token, and the suffix array against tokengrams."""
+
+import shutil
+import statistics
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from measure import CORPORA, GPT2, arguments, call, heading, in_turn, row, texts_of, timed
+
+import tokenloom as tl
+
+QUERIES = 20
+
+
+def id_queries(corpus: tl.Corpus, count: int) -> list[list[int]]:
+    """Stretches of 2 to 8 tokens from anywhere in the corpus."""
+    draw, tokens = np.random.default_rng(0), corpus.shard(0).tokens
+    return [tokens[at : at + draw.integers(2, 9)].tolist() for at in draw.integers(len(tokens) - 8, size=count)]
+
+
+def mean_time(work, queries) -> float:
+    work(queries[0])
+    return statistics.mean(timed(partial(work, query)) for query in queries)
+
+
+def numpy_scan(path: str) -> float:
+    corpus = tl.Corpus(path)
+    tokens = corpus.shard(0).tokens
+    return mean_time(lambda ids: np.flatnonzero(tokens == ids[0]), id_queries(corpus, QUERIES))
+
+
+def our_scan(path: str, kind: str, index: str) -> float:
+    corpus = tl.Corpus(path)
+    queries = id_queries(corpus, QUERIES)
+    if kind != "ids":
+        words = [word for name in CORPORA for word in " ".join(texts_of(Path(kind), name, 2)).split()]
+        draw = np.random.default_rng(0)
+        queries = [" ".join(words[at : at + draw.integers(1, 6)]) for at in draw.integers(len(words), size=QUERIES)]
+    return mean_time(lambda query: tl.count(corpus, query, index=index), queries)
+
+
+def their_build(path: str, index: str) -> float:
+    from tokengrams import MemmapIndex
+
+    return timed(lambda: MemmapIndex.build(f"{path}/shard-00000.bin", index, vocab=1 << 16))
+
+
+def our_build(path: str, index: str) -> float:
+    shutil.rmtree(index, ignore_errors=True)
+    return timed(lambda: tl.build_index(path, index))
+
+
+def their_count(path: str, index: str) -> float:
+    from tokengrams import MemmapIndex
+
+    opened = MemmapIndex(f"{path}/shard-00000.bin", index, vocab=1 << 16)
+    return mean_time(opened.count, id_queries(tl.Corpus(path), 20_000))
+
+
+def our_count(path: str, index: str) -> float:
+    corpus = tl.Corpus(path)
+    return mean_time(lambda ids: tl.count(corpus, ids, index=index), id_queries(corpus, 20_000))
+
+
+def main() -> None:
+    options = arguments(__doc__, ["scan", "index"])
+    with tempfile.TemporaryDirectory(dir=options.data) as folder:
+        corpus = tl.build([options.data / f"{name}.jsonl" for name in CORPORA], GPT2, Path(folder, "corpus"))
+        path, ours, theirs = corpus.path, Path(folder, "ours"), Path(folder, "theirs")
+
+        def compare(work: str, peer, own, show, repeats: int = options.repeats) -> None:
+            times = in_turn({"peer": peer, "own": own}, repeats)
+            peer, own = times["peer"].seconds, times["own"].seconds
+            row(work, show(peer), show(own), f"{peer / own:.1f}×")
+
+        heading(f"Work, on {corpus.token_count:,} tokens", "Peer", "tokenloom", "Ratio")
+        scans = {"ids": "ids", "text": options.data.absolute()} if "scan" in options.only else {}
+        for name, kind in scans.items():
+            contenders = partial(call, numpy_scan, path), partial(call, our_scan, path, kind, ours)
+            compare(f"Scan by {name}", *contenders, lambda seconds: f"{corpus.token_count / seconds / 1e9:.2f} G/s")
+        if "index" in options.only:
+            contenders = partial(call, their_build, path, theirs), partial(call, our_build, path, ours)
+            compare("Build the index", *contenders, "{:.1f} s".format, 1)
+            sizes = theirs.stat().st_size, sum(file.stat().st_size for file in ours.iterdir())
+            row("Bytes a token", *(f"{size / corpus.token_count:.2f}" for size in sizes), f"{sizes[0] / sizes[1]:.2f}×")
+            contenders = partial(call, their_count, path, theirs), partial(call, our_count, path, ours)
+            compare("Count ids with the index", *contenders, lambda seconds: f"{seconds * 1e6:.0f} µs")
+            row("Count a text with the index", "", f"{call(our_scan, path, options.data.absolute(), ours).seconds * 1e3:.1f} ms", "")
+
+
+if __name__ == "__main__":
+    main()
