@@ -73,9 +73,9 @@ def _print_piece(piece: dict[str, Any], *, blend: bool) -> None:
     extent = f"{piece['length']:,} tokens" + " from token {start:,} of {document_length:,}".format(**piece) * (
         not whole
     )
-    say(
-        f"├ {place(piece['source'])} · document {piece['document']:,}"
-        + f" of {piece['corpus']}" * blend
-        + f" · {extent}"
-    )
+    if "patch" in piece:
+        origin = f"patch {piece['patch']:,}"
+    else:
+        origin = f"document {piece['document']:,}" + f" of {piece['corpus']}" * blend
+    say(f"├ {place(piece['source'])} · {origin} · {extent}")
     print_stretches(piece.get("stretches", []))

@@ -12,6 +12,7 @@ from tokenloom.kernels import tables
 from tokenloom.layouts.gather import gather, number
 from tokenloom.layouts.spans import named
 from tokenloom.ragged import Array
+from tokenloom.run.patches import Patches
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,8 +27,11 @@ class Sample:
 class Batch:
     """Each array is int64 of shape (rows, seq_len), and is made when it is first asked for."""
 
-    def __init__(self, corpora: Sequence[Corpus], spans: Array, rows: int, form: tables.Form, layout: str) -> None:
+    def __init__(
+        self, corpora: Sequence[Corpus], spans: Array, rows: int, form: tables.Form, layout: str, patches: Patches
+    ) -> None:
         self._corpora, self._spans, self._rows, self._form, self._layout = corpora, spans, rows, form, layout
+        self._patches = patches
         self._made: dict[str, Array] = {}
 
     def __len__(self) -> int:
@@ -41,14 +45,15 @@ class Batch:
     def _tokens(self, name: str) -> Array:
         if name not in self._made:
             documents, members = self._spans[:, tables.DOCUMENT], self._spans[:, tables.CORPUS]
-            if len(self._corpora) == 1:
+            if len(self._corpora) == 1 and not self._patches:
                 stores = self._corpora[0].stores(documents)
             else:
                 stores = [
                     store
-                    for n in set(members.tolist())
+                    for n in set(members.tolist()) - {self._patches.corpus}
                     for store in self._corpora[n].stores(documents[members == n], n)
                 ]
+                stores += [self._patches.store] if self._patches else []
             self._made["input_ids"], self._made["targets"] = gather(self._spans, self._rows, self._form, stores)
         return self._made[name]
 

@@ -5,30 +5,36 @@ from typing import Any
 import numpy as np
 
 from tokenloom.corpus.corpus import Corpus
+from tokenloom.corpus.sources import Source
 from tokenloom.errors import check_index
 from tokenloom.kernels.tables import NO_LOSS
 from tokenloom.ragged import Array
+from tokenloom.run.patches import INJECTED, reading_corpus
 from tokenloom.run.run import Run
 from tokenloom.tokenizer.offsets import decode_stretches
 
 _ARRAYS = ("input_ids", "targets", "position_ids", "segment_ids")
 
 
-def _piece(
-    corpus: Corpus, document: int, start: int, length: int, ids: Array | None, learned: Array | None
-) -> dict[str, Any]:
-    source = corpus.source(document)
-    piece = {"corpus": str(corpus.path), "document": document, "start": start, "length": length}
-    piece |= {"document_length": int(corpus.lengths[document]), "source": vars(source)}
-    if ids is not None and learned is not None:
-        piece["stretches"] = decode_stretches(corpus.tokenizer if corpus.has_tokenizer else None, ids, learned)
-    return piece
+def _origin(corpus: Corpus, document: int) -> dict[str, Any]:
+    length, source = int(corpus.lengths[document]), vars(corpus.source(document))
+    return {"corpus": str(corpus.path), "document": document, "document_length": length, "source": source}
+
+
+def _injected(run: Run, number: int) -> dict[str, Any]:
+    length, source = len(run.patches[number].ids), vars(Source(INJECTED))
+    return {"corpus": None, "document": None, "patch": number, "document_length": length, "source": source}
+
+
+def _stretches(corpus: Corpus, ids: Array, learned: Array) -> dict[str, Any]:
+    return {"stretches": decode_stretches(corpus.tokenizer if corpus.has_tokenizer else None, ids, learned)}
 
 
 def describe_document(corpus: Corpus, document: int) -> dict[str, Any]:
     check_index("document", document, len(corpus))
     ids = corpus[document]
-    return _piece(corpus, document, 0, len(ids), ids, corpus.loss_mask(document)) | {"ids": ids.tolist()}
+    piece = _origin(corpus, document) | {"start": 0, "length": len(ids)}
+    return piece | _stretches(corpus, ids, corpus.loss_mask(document)) | {"ids": ids.tolist()}
 
 
 def describe_rows(run: Run, index: int, rows: slice) -> list[dict[str, Any]]:
@@ -42,12 +48,15 @@ def describe_rows(run: Run, index: int, rows: slice) -> list[dict[str, Any]]:
         for row in range(len(batch))
     ]
     for row, column, number, document, start, length, *_ in batch.spans.tolist():
-        ids = learned = None
+        is_patch = number == run.patches.corpus
+        corpus = reading_corpus(run) if is_patch else run.corpora[number]
+        piece = _injected(run, document % len(run.patches)) if is_patch else _origin(corpus, document)
+        piece |= {"start": start, "length": length}
         if has_tokens:
             # A token is learned if it is the target of the place before it. A row's last target is a token too.
             shown = slice(column - len(run.form.prefix), column + length + len(run.form.suffix))
             ids = np.append(batch.input_ids[row], batch.targets[row, -1])[shown]
             learned = (np.append(NO_LOSS, batch.targets[row]) != NO_LOSS)[shown]
-            ids, learned = ids[ids >= 0], learned[ids >= 0]
-        described[row]["pieces"].append(_piece(run.corpora[number], document, start, length, ids, learned))
+            piece |= _stretches(corpus, ids[ids >= 0], learned[ids >= 0])
+        described[row]["pieces"].append(piece)
     return described

@@ -43,6 +43,8 @@ def describe(run: "Run", listed: int | None = _LISTED) -> dict[str, Any]:
         elif not settings.replays and settings.layout != "windows" and member.rows:
             entry["fill"] = (tokens - (settings.layout == "concat")) / (member.rows * settings.seq_len)
         corpora.append(entry)
+    if run.patches:
+        notes.append(f"{len(run.patches):,} patch(es) overwrite {len(set(run.patches.samples.tolist())):,} sample(s)")
     totals = {"steps": run.steps, "samples": run.samples, "empty_rows": run.steps * run.batch_size - run.samples}
     return {**msgspec.to_builtins(settings), **totals, "corpora": corpora, "notes": notes}
 

@@ -1,7 +1,7 @@
 """`Run`: from a step's number straight to its batch."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -14,12 +14,14 @@ from tokenloom.corpus.corpus import Corpus
 from tokenloom.errors import InputError, TokenloomError, check_index
 from tokenloom.kernels import tables
 from tokenloom.layouts.gather import form_of
-from tokenloom.layouts.spans import empty_spans
+from tokenloom.layouts.spans import empty_spans, merge_spans
+from tokenloom.ragged import Array
 from tokenloom.run import runfile
 from tokenloom.run.batch import Batch, Sample
 from tokenloom.run.blend import Blend
 from tokenloom.run.epochs import Epochs
 from tokenloom.run.index_files import find_index_files
+from tokenloom.run.patches import Patch, Patches, new_patch
 from tokenloom.run.replay import Replay
 from tokenloom.run.report import describe
 from tokenloom.run.settings import RunSettings
@@ -113,6 +115,7 @@ class Run:
         )
         self.samples = self.order.samples
         self.steps = -(-self.samples // settings.batch_size)
+        self.patches = Patches(self)
 
     def _for_each(self, name: str, things: Any, allowed: bool) -> list[Any]:
         """One for each corpus. A single one, such as a folder, serves them all."""
@@ -150,6 +153,12 @@ class Run:
     def batch_size(self) -> int:
         return self.settings.batch_size
 
+    @property
+    def sample_width(self) -> int:
+        """The tokens in a row before shifting."""
+        extra = self.settings.extra_token and (self.settings.layout == "concat" or self.order.members[0].preshuffled)
+        return self.seq_len + extra
+
     def __len__(self) -> int:
         return self.steps
 
@@ -158,11 +167,17 @@ class Run:
 
     def __repr__(self) -> str:
         shape = f"{self.steps:,} steps of {self.batch_size} × {self.seq_len}"
-        return f"Run({shape}, {self.settings.layout}, {self.settings.order})"
+        patched = f", {len(self.patches):,} patch(es)" * bool(self.patches)
+        return f"Run({shape}, {self.settings.layout}, {self.settings.order}{patched})"
 
-    def _rows(self, start: int, stop: int, form: tables.Form) -> Batch:
-        spans = self.order.spans(start, min(stop, self.samples)) if start < min(stop, self.samples) else empty_spans(0)
-        return Batch(self.corpora, spans, stop - start, form, self.settings.layout)
+    def spans(self, start: int, stop: int) -> Array:
+        """The table of spans of these samples, patches included. Past the last sample there are none."""
+        stop = min(stop, self.samples)
+        spans = self.order.spans(start, stop) if start < stop else empty_spans(0)
+        return self.patches.lay_over(spans, np.arange(start, stop)) if self.patches else spans
+
+    def _batch(self, spans: Array, rows: int, form: tables.Form) -> Batch:
+        return Batch(self.corpora, spans, rows, form, self.settings.layout, self.patches)
 
     def batch(self, index: int, rows: slice = slice(None)) -> Batch:
         """The batch of step `index + 1`, or a stretch of its rows. Past the last sample, rows are empty."""
@@ -171,14 +186,49 @@ class Run:
         if stride != 1:
             raise TokenloomError("rows must be consecutive, such as slice(8, 16).")
         first = int(index) * self.batch_size
-        return self._rows(first + start, first + max(start, stop), self.form)
+        return self._batch(self.spans(first + start, first + stop), max(0, stop - start), self.form)
+
+    def take(self, samples: Sequence[int] | Array, *, shifted: bool = True) -> Batch:
+        """Any samples, as the rows of one batch. Unless `shifted`, its `input_ids` are the rows of `sample`."""
+        numbers, parts = np.asarray(samples, np.int64), []
+        for extreme in (numbers.min(), numbers.max()) if len(numbers) else ():
+            check_index("sample", extreme, self.samples)
+        firsts = np.flatnonzero(np.diff(numbers, prepend=-2) != 1).tolist()
+        for first, stop in pairwise([*firsts, len(numbers)]):
+            parts.append(self.spans(int(numbers[first]), int(numbers[stop - 1]) + 1))
+            parts[-1][:, tables.ROW] += first
+        form = self.form if shifted else self.form._replace(width=self.sample_width)
+        return self._batch(merge_spans(parts), len(numbers), form)
 
     def sample(self, index: int) -> Sample:
         """One row before shifting: `seq_len` + 1 tokens under `concat`, and otherwise `seq_len`."""
         check_index("sample", index, self.samples)
-        extra = self.settings.extra_token and (self.settings.layout == "concat" or self.order.members[0].preshuffled)
-        row = self._rows(int(index), int(index) + 1, self.form._replace(width=self.seq_len + extra))
+        row = self._batch(self.spans(int(index), int(index) + 1), 1, self.form._replace(width=self.sample_width))
         return Sample(row.input_ids[0], int(row.attention_mask.sum()), row.spans)
+
+    def inject(
+        self,
+        text: str | Sequence[int] | Array,
+        *,
+        sample: int | None = None,
+        step: int | None = None,
+        row: int = 0,
+        column: int = 0,
+        ends: bool = True,
+    ) -> "Run":
+        """A new run, in which `text` (or ids) overwrites one sample from `column` on. No other sample changes.
+
+        Name the `sample`, or its `step` and `row`. With `ends`, text gets a document's start and end tokens.
+        """
+        return self.patched([new_patch(self, text, sample=sample, step=step, row=row, column=column, ends=ends)])
+
+    def patched(self, patches: Iterable[Patch]) -> "Run":
+        """A new run with these patches too. It shares this one's corpora and order."""
+        run, patches = object.__new__(type(self)), list(patches)
+        vars(run).update(vars(self), patches=Patches(self, [*self.patches, *patches]))
+        vars(run).pop("fingerprint", None)
+        run.patches.check(run, len(self.patches))
+        return run
 
     def report(self) -> dict[str, Any]:
         """What `tokenloom plan` prints: epochs, how full the rows are, and what does not fit."""
@@ -199,18 +249,19 @@ class Run:
     @classmethod
     def load(cls, path: Place, tokenizer: Any = None) -> "Run":
         """Open a saved run, unless its data has changed. `tokenizer` is for a foreign corpus."""
-        return cls(**runfile.load(Path(path), tokenizer))
+        options, patches = runfile.load(Path(path), tokenizer)
+        return cls(**options).patched(patches)
 
     def __reduce__(self) -> tuple[Any, ...]:
         extras = {
             "labels": self.labels if any(self.labels) else None,
             "index_files": [f[0] for f in self.index_files if f] or None,
         }
-        return _restore, (self.corpora, msgspec.structs.asdict(self.settings) | extras)
+        return _restore, (self.corpora, msgspec.structs.asdict(self.settings) | extras, list(self.patches))
 
 
-def _restore(corpora: list[Corpus], options: dict[str, Any]) -> Run:
-    return Run(corpora, **options)
+def _restore(corpora: list[Corpus], options: dict[str, Any], patches: list[Patch]) -> Run:
+    return Run(corpora, **options).patched(patches)
 
 
 def _check_corpora(corpora: list[Corpus]) -> None:

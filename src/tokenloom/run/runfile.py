@@ -10,6 +10,7 @@ from msgspec import Struct
 from tokenloom import sealed
 from tokenloom.corpus.corpus import Corpus
 from tokenloom.errors import InputError, TokenloomError
+from tokenloom.run.patches import Patch
 from tokenloom.run.pins import pin_corpus, pin_file
 from tokenloom.run.settings import RunSettings
 from tokenloom.storage import digest
@@ -32,9 +33,10 @@ class Member(Struct, frozen=True, omit_defaults=True):
     index_files: list[Pinned] = []
 
 
-class RunFile(Struct, frozen=True):
+class RunFile(Struct, frozen=True, omit_defaults=True):
     settings: RunSettings
     members: list[Member]
+    patches: list[Patch] = []
 
 
 def _members(run: "Run", folder: Path) -> list[Member]:
@@ -62,11 +64,11 @@ def fingerprint(run: "Run") -> str:
         [pinned.digests for pinned in (member.corpus, member.labels, *member.index_files) if pinned]
         for member in _members(run, Path())
     ]
-    return digest(msgspec.json.encode([settings, pins]))
+    return digest(msgspec.json.encode([settings, pins, *run.patches]))
 
 
 def save(run: "Run", path: Path, overwrite: bool) -> None:
-    content = RunFile(run.settings, _members(run, path.parent))
+    content = RunFile(run.settings, _members(run, path.parent), list(run.patches))
     if path.exists() and path.stat().st_size:
         if not path.is_file() or not sealed.has_format(path, FORMAT):
             raise TokenloomError(f"{path} exists and is not a run file. Choose another name.")
@@ -78,8 +80,8 @@ def save(run: "Run", path: Path, overwrite: bool) -> None:
     sealed.write(path, content, FORMAT, VERSION)
 
 
-def load(path: Path, tokenizer: Any) -> dict[str, Any]:
-    """The arguments of the saved `Run`."""
+def load(path: Path, tokenizer: Any) -> tuple[dict[str, Any], list[Patch]]:
+    """The arguments of the saved `Run`, and its patches."""
     saved, folder = sealed.read(path, RunFile, FORMAT, VERSION), path.resolve().parent
 
     def check(pinned: Pinned, digests: dict[str, str]) -> None:
@@ -100,8 +102,9 @@ def load(path: Path, tokenizer: Any) -> dict[str, Any]:
 
     for pinned in (pinned for member in saved.members for pinned in member.index_files):
         check(pinned, {"file": pin_file(folder / pinned.path)})
-    return msgspec.structs.asdict(saved.settings) | {
+    options = msgspec.structs.asdict(saved.settings) | {
         "corpora": [opened(member.corpus, member.tokenizer) for member in saved.members],
         "labels": [opened(member.labels) for member in saved.members if member.labels] or None,
         "index_files": [folder / member.index_files[0].path for member in saved.members if member.index_files] or None,
     }
+    return options, saved.patches
