@@ -3,7 +3,7 @@
 from collections import Counter
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from tokenloom import sealed
 from tokenloom.records.pieces import Piece
@@ -11,9 +11,13 @@ from tokenloom.storage import digest
 
 NAME = "manifest.json"
 FORMAT, VERSION = "tokenloom-corpus", 1
+_EDITS_FORMAT = "tokenloom-edits"
 TOKENIZER_FOLDER = "tokenizer"
 BIN, IDX, MASK, SOURCES, DROPPED = SUFFIXES = ".bin", ".idx", ".mask", ".sources.parquet", ".dropped.jsonl"
+EDITS = ".edits.json"  # beside an edited foreign pair, which has no manifest
 EMPTY = "empty"
+# The ledger's reasons for what an edit did. Only the first leaves no document.
+REMOVED, REPLACED, REDACTED = "removed", "replaced", "redacted"
 
 
 class Settings(Struct, frozen=True, kw_only=True):
@@ -42,7 +46,7 @@ class Settings(Struct, frozen=True, kw_only=True):
 
 class Input(Struct, frozen=True):
     piece: Piece
-    digest: str | None  # None for a pipe or an iterable
+    digest: str | None  # None for a pipe or an iterable, and where an edit has changed the shard
     documents: int
     tokens: int
 
@@ -90,7 +94,33 @@ class TokenizerCopy(Struct, frozen=True):
     files: dict[str, str]  # digests, by name within TOKENIZER_FOLDER
 
 
-class Manifest(Struct, frozen=True, kw_only=True):
+class Edit(Struct, frozen=True):
+    """How one corpus was made from another. What was searched for is not recorded, since it may be a secret."""
+
+    original: str
+    job: str  # a digest of the original and the changes
+    removed: int
+    replaced: int
+    redacted: int
+
+
+class PairEdits(Struct, frozen=True):
+    edits: list[Edit]
+    shards: list[Shard]  # the pair itself, unless it was never edited
+
+    @classmethod
+    def read(cls, prefix: str) -> "PairEdits":
+        if not (path := Path(prefix + EDITS)).exists():
+            return cls([], [])
+        saved = sealed.read(path, cls, _EDITS_FORMAT, VERSION)
+        # The files may have been renamed together.
+        return cls(saved.edits, [structs.replace(shard, name=Path(prefix).name) for shard in saved.shards])
+
+    def write(self, prefix: str) -> None:
+        sealed.write(Path(prefix + EDITS), self, _EDITS_FORMAT, VERSION)
+
+
+class Manifest(Struct, frozen=True, kw_only=True, omit_defaults=True):
     counts: Counts
     dtype: str
     tokenizer: TokenizerCopy
@@ -98,6 +128,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
     libraries: dict[str, str]
     notes: list[str]
     shards: list[Shard]
+    edits: list[Edit] = []  # oldest first
 
     @property
     def fingerprint(self) -> str:

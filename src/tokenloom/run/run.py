@@ -230,6 +230,13 @@ class Run:
         run.patches.check(run, len(self.patches))
         return run
 
+    def over(self, corpora: Sequence[Corpus]) -> "Run":
+        """The same settings and patches over other corpora. A trainer's index files hold only if no length differs."""
+        options = self._options()
+        if not all(np.array_equal(old.lengths, new.lengths) for old, new in zip(self.corpora, corpora, strict=True)):
+            options["index_files"] = None
+        return _restore(list(corpora), options, list(self.patches))
+
     def report(self) -> dict[str, Any]:
         """What `tokenloom plan` prints: epochs, how full the rows are, and what does not fit."""
         return describe(self)
@@ -252,12 +259,15 @@ class Run:
         options, patches = runfile.load(Path(path), tokenizer)
         return cls(**options).patched(patches)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def _options(self) -> dict[str, Any]:
         extras = {
             "labels": self.labels if any(self.labels) else None,
             "index_files": [f[0] for f in self.index_files if f] or None,
         }
-        return _restore, (self.corpora, msgspec.structs.asdict(self.settings) | extras, list(self.patches))
+        return msgspec.structs.asdict(self.settings) | extras
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (self.corpora, self._options(), list(self.patches))
 
 
 def _restore(corpora: list[Corpus], options: dict[str, Any], patches: list[Patch]) -> Run:

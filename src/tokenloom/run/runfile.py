@@ -67,15 +67,18 @@ def fingerprint(run: "Run") -> str:
     return digest(msgspec.json.encode([settings, pins, *run.patches]))
 
 
+def holds_a_run(path: Path) -> bool:
+    """False if the name is free. Any other kind of file is an error, since it is never replaced."""
+    taken = path.exists() and path.stat().st_size > 0
+    if taken and not (path.is_file() and sealed.has_format(path, FORMAT)):
+        raise TokenloomError(f"{path} exists and is not a run file. Choose another name.")
+    return taken
+
+
 def save(run: "Run", path: Path, overwrite: bool) -> None:
     content = RunFile(run.settings, _members(run, path.parent), list(run.patches))
-    if path.exists() and path.stat().st_size:
-        if not path.is_file() or not sealed.has_format(path, FORMAT):
-            raise TokenloomError(f"{path} exists and is not a run file. Choose another name.")
-        if not overwrite and sealed.read(path, RunFile, FORMAT, VERSION) != content:
-            raise TokenloomError(
-                f"{path} holds a different run. Pass --overwrite to replace it, or choose another name."
-            )
+    if holds_a_run(path) and not overwrite and sealed.read(path, RunFile, FORMAT, VERSION) != content:
+        raise TokenloomError(f"{path} holds a different run. Pass --overwrite to replace it, or choose another name.")
     path.parent.mkdir(parents=True, exist_ok=True)
     sealed.write(path, content, FORMAT, VERSION)
 

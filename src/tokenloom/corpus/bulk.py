@@ -1,0 +1,95 @@
+"""Read many documents at once: their ids, their masks and their rows of the source map."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from tokenloom import utf8
+from tokenloom.corpus import manifest
+from tokenloom.corpus.corpus import Corpus
+from tokenloom.corpus.megatron import CHUNK
+from tokenloom.corpus.sources import COLUMNS
+from tokenloom.corpus.staging import exists
+from tokenloom.ragged import Array, Ragged, copy_spans, offsets_of
+from tokenloom.records.arrow import arrow_errors, open_parquet
+
+BLOCK_TOKENS = 1 << 20
+_BLOCK_DOCUMENTS = 1 << 15
+
+
+def blocks_of(corpus: Corpus, documents: range | Array) -> Iterator[Array]:
+    """These documents' numbers, in blocks of about `BLOCK_TOKENS`."""
+    for first in range(0, len(documents), CHUNK):
+        some = as_array(documents[first : first + CHUNK])
+        costs = np.maximum(corpus.lengths[some], BLOCK_TOKENS // _BLOCK_DOCUMENTS)
+        yield from np.split(some, np.flatnonzero(np.diff(offsets_of(costs)[:-1] // BLOCK_TOKENS)) + 1)
+
+
+def as_array(numbers: range | Array) -> Array:
+    return np.arange(numbers.start, numbers.stop) if isinstance(numbers, range) else numbers
+
+
+def _grouped(firsts: Array, numbers: Array) -> Iterator[tuple[int, Array, Array]]:
+    """For each group that holds some of `numbers`: the group, their places among `numbers`, and their rows in it."""
+    groups = firsts.searchsorted(numbers, "right") - 1
+    order = np.argsort(groups, kind="stable")
+    for start, stop in pairwise(np.flatnonzero(np.diff(groups[order], prepend=-1, append=-1))):
+        group, places = int(groups[order[start]]), order[start:stop]
+        yield group, places, numbers[places] - firsts[group]
+
+
+def read_documents(corpus: Corpus, documents: Array) -> tuple[Ragged, Ragged | None]:
+    """The ids, and the loss masks if the corpus has them."""
+    offsets = offsets_of(corpus.lengths[documents])
+    ids, mask = np.empty(offsets[-1], corpus.dtype), np.empty(offsets[-1] * corpus.has_masks, bool)
+    for number, places, rows in _grouped(corpus.firsts, documents):
+        shard = corpus.shard(number)
+        starts, lengths = shard.index.starts(rows), shard.index.lengths[rows]
+        copy_spans(shard.tokens, starts, lengths, ids, offsets[places])
+        if corpus.has_masks:
+            copy_spans(shard.mask, starts, lengths, mask, offsets[places])
+    return Ragged(ids, offsets), Ragged(mask, offsets) if corpus.has_masks else None
+
+
+class SourceTable:
+    """The source map as Arrow tables. A pair that has none is its own source, with a line for each document."""
+
+    def __init__(self, corpus: Corpus, *, kept: bool = True, cached_groups: int = 2) -> None:
+        self._corpus, self._kept = corpus, kept
+        self._is_mapped = corpus.manifest is not None or exists(corpus.prefixes[0] + manifest.SOURCES)
+        self._metadata = lru_cache(None)(self._read_metadata)
+        self._group = lru_cache(cached_groups)(self._read_group)
+
+    @cached_property
+    def fields(self) -> list[str]:
+        """The names of the kept fields."""
+        return list(self._metadata(0)[0][len(COLUMNS) :]) if self._is_mapped and self._kept else []
+
+    def _read_metadata(self, shard: int) -> tuple[Sequence[str], Array]:
+        with arrow_errors(path := self._corpus.prefixes[shard] + manifest.SOURCES, "Parquet"):
+            metadata = open_parquet(path).metadata
+        counts = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
+        return metadata.schema.names, offsets_of(np.array(counts))
+
+    def _read_group(self, shard: int, group: int) -> Any:
+        with arrow_errors(path := self._corpus.prefixes[shard] + manifest.SOURCES, "Parquet"):
+            return open_parquet(path).read_row_group(group, None if self._kept else COLUMNS, use_threads=False)
+
+    def take(self, documents: Array) -> Any:
+        """A row for each of one or more documents. All text is of Arrow's large strings."""
+        import pyarrow as pa
+
+        if not self._is_mapped:
+            paths = utf8.from_strings([self._corpus.prefixes[0] + manifest.BIN]).take(np.zeros_like(documents))
+            items = utf8.numbers_to_arrow(documents, np.ones(len(documents), bool))
+            return pa.Table.from_arrays([utf8.to_arrow(paths), utf8.numbers_to_arrow(documents + 1), items], COLUMNS)
+        tables, order = [], []
+        for shard, places, rows in _grouped(self._corpus.firsts, documents):
+            for group, among, within in _grouped(self._metadata(shard)[1], rows):
+                tables.append(self._group(shard, group).take(utf8.numbers_to_arrow(within)))
+                order.append(places[among])
+        table = pa.concat_tables(tables).take(utf8.numbers_to_arrow(np.argsort(np.concatenate(order))))
+        return table.set_column(0, COLUMNS[0], table[0].cast(pa.large_string())).combine_chunks()

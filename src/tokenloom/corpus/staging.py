@@ -1,0 +1,86 @@
+"""Outputs that appear whole or not at all, and never in the place of their input."""
+
+import contextlib
+import errno
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from tokenloom.corpus import manifest
+from tokenloom.corpus.folder import is_corpus_file
+from tokenloom.errors import TokenloomError
+from tokenloom.storage import sync
+
+STAGED = "staged"
+# A pair exists once it has its index, so that comes last.
+PAIR = (manifest.BIN, manifest.MASK, manifest.SOURCES, manifest.DROPPED, manifest.EDITS, manifest.IDX)
+
+
+def absolute(path: str | os.PathLike[str]) -> Path:
+    if "://" in (name := os.fspath(path)):
+        raise TokenloomError(f"{name.partition('://')[0]}:// cannot be written to here. Give a local path.")
+    return Path(os.path.abspath(Path(name).expanduser()))
+
+
+def pair_prefix(path: Path) -> Path:
+    return path.with_suffix("") if path.suffix in (manifest.BIN, manifest.IDX) else path
+
+
+def exists(path: str | Path) -> bool:
+    return Path(path).exists()
+
+
+def is_within(path: Path, folder: Path) -> bool:
+    return path.resolve().is_relative_to(folder.resolve())
+
+
+def link(source: Path, target: Path) -> None:
+    """Share a file where the system can, and otherwise copy it."""
+    try:
+        os.link(source.resolve(), target)
+    except OSError:
+        shutil.copyfile(source, target)
+        sync(target)
+
+
+@contextlib.contextmanager
+def room_in(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise TokenloomError(f"There is no room left in {folder}. Free some space and try again.") from None
+
+
+def check_free(out: Path, suffixes: Sequence[str], inputs: Iterable[str | Path], overwrite: bool) -> None:
+    """Refuse if `out` with one of these suffixes may not be written."""
+    kept = {Path(path).resolve() for path in inputs}
+    for path in (Path(f"{out}{suffix}") for suffix in suffixes):
+        if path.resolve() in kept or is_corpus_file(str(path.resolve())):
+            raise TokenloomError(f"{path} is an input or part of a corpus, and is never changed. Choose another name.")
+        if path.exists() and not path.is_file():
+            raise TokenloomError(f"{path} exists and is not a plain file. Choose another name.")
+        if path.exists() and not overwrite:
+            raise TokenloomError(f"{path} exists. Pass --overwrite to replace it, or choose another name.")
+
+
+@contextlib.contextmanager
+def staged(out: Path, suffixes: Sequence[str]) -> Iterator[Path]:
+    """A prefix to write files under. On success they take the place of `out` with each suffix, in that order."""
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with room_in(out.parent), tempfile.TemporaryDirectory(prefix=".tokenloom-", dir=out.parent) as folder:
+        yield Path(folder, STAGED)
+        moves = [(Path(folder, STAGED + suffix), Path(f"{out}{suffix}")) for suffix in suffixes]
+        for made, _ in moves:
+            if made.exists():
+                sync(made)
+        # So that old and new files are never taken for one whole.
+        for _, target in reversed(moves) if len(moves) > 1 else ():
+            target.unlink(missing_ok=True)
+        for made, target in moves:
+            if made.exists():
+                made.replace(target)
+        sync(out.parent)

@@ -1,0 +1,1 @@
+"""Write a corpus, a run, or a part of one in other tools' formats."""
