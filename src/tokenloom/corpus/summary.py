@@ -8,7 +8,17 @@ import msgspec
 import numpy as np
 
 from tokenloom.corpus.corpus import Corpus
-from tokenloom.corpus.manifest import EMPTY, Manifest, dropped_by_reason
+from tokenloom.corpus.manifest import (
+    EMPTY,
+    REDACTED,
+    REPLACED,
+    Counts,
+    Edit,
+    Manifest,
+    PairEdits,
+    Shard,
+    dropped_by_reason,
+)
 from tokenloom.corpus.megatron import CHUNK
 from tokenloom.errors import InputError
 from tokenloom.ragged import Array
@@ -23,9 +33,30 @@ def summarize(corpus: Corpus) -> dict[str, Any]:
     lengths = {"lengths": describe_lengths(*_tally(corpus))}
     if corpus.manifest:
         return summarize_build(corpus, corpus.manifest) | lengths
-    counts = {"documents": len(corpus), "tokens": corpus.token_count, "shards": 1, "dtype": corpus.dtype.name}
+    counts: dict[str, Any] = {"documents": len(corpus), "tokens": corpus.token_count}
+    counts |= {"shards": 1, "dtype": corpus.dtype.name}
     end, note = _foreign_end(corpus)
-    return {"path": str(corpus.path), **counts, "end_token": end, "notes": [note], **lengths}
+    edited = PairEdits.read(corpus.prefixes[0])
+    counts |= _ledger(corpus, edited.shards, edited.edits, [note]) if edited.edits else {"notes": [note]}
+    return {"path": str(corpus.path), **counts, "end_token": end, **lengths}
+
+
+def _ledger(corpus: Corpus, shards: list[Shard], edits: list[Edit], notes: list[str]) -> dict[str, Any]:
+    """What became of every record. A document that an edit removed counts as skipped."""
+    counts = Counts.of(shards)
+    skipped = (record._asdict() for record in corpus.dropped() if record.reason not in (EMPTY, REPLACED, REDACTED))
+    history = [
+        f"edit {number}, of {edit.original}: {edit.removed:,} document(s) removed, {edit.replaced:,} replaced and "
+        f"{edit.redacted:,} redacted. `tokenloom info --dropped` lists them"
+        for number, edit in enumerate(edits, 1)
+    ]
+    return {
+        **msgspec.to_builtins(counts),
+        "dropped": dict(dropped_by_reason(shards)),
+        "first_skipped": list(islice(skipped, min(_EXAMPLES, counts.skipped))),
+        "edits": msgspec.to_builtins(edits),
+        "notes": history + notes + [note for shard in shards for note in shard.notes],
+    }
 
 
 def summarize_build(corpus: Corpus, manifest: Manifest) -> dict[str, Any]:
@@ -33,10 +64,9 @@ def summarize_build(corpus: Corpus, manifest: Manifest) -> dict[str, Any]:
     sources: dict[str, Counter[str]] = {}
     for source in (source for shard in manifest.shards for source in shard.inputs):
         sources.setdefault(source.piece.label, Counter()).update(documents=source.documents, tokens=source.tokens)
-    skipped = (record._asdict() for record in corpus.dropped() if record.reason != EMPTY)
     return {
         "path": str(corpus.path),
-        **msgspec.to_builtins(manifest.counts),
+        **_ledger(corpus, manifest.shards, manifest.edits, manifest.notes),
         "learned": sum(shard.learned or 0 for shard in manifest.shards) if corpus.has_masks else None,
         "shards": len(corpus.prefixes),
         "dtype": manifest.dtype,
@@ -44,9 +74,6 @@ def summarize_build(corpus: Corpus, manifest: Manifest) -> dict[str, Any]:
         "tokenizer": {key: getattr(manifest.tokenizer, key) for key in ("name", "engine", "vocab_size")},
         "end_token": manifest.settings.end,
         "sources": [{"path": path, **counts} for path, counts in sources.items()],
-        "dropped": dict(dropped_by_reason(manifest.shards)),
-        "first_skipped": list(islice(skipped, min(_EXAMPLES, manifest.counts.skipped))),
-        "notes": manifest.notes + [note for shard in manifest.shards for note in shard.notes],
     }
 
 

@@ -1,0 +1,1 @@
+"""Drop, replace, redact and inject, always into a new corpus or run."""

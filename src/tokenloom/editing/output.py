@@ -1,0 +1,146 @@
+"""Write the edited corpus: a folder for one of ours, and a pair for a foreign one."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from operator import itemgetter
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+
+from tokenloom.corpus import manifest, megatron
+from tokenloom.corpus.bulk import SourceTable, blocks_of
+from tokenloom.corpus.corpus import Corpus
+from tokenloom.corpus.folder import Folder, Job, damaged_files
+from tokenloom.corpus.manifest import Counts, Edit, Input, Manifest, PairEdits, Shard
+from tokenloom.corpus.staging import PAIR, check_free, is_within, link, pair_prefix, room_in, staged
+from tokenloom.editing.changes import Changes
+from tokenloom.editing.shards import rewrite_shard
+from tokenloom.errors import InputError, TokenloomError
+from tokenloom.ragged import offsets_of
+from tokenloom.records.pieces import Piece
+from tokenloom.run.pins import pin_corpus
+from tokenloom.storage import digest, digest_file
+from tokenloom.threads import available_cores, ordered_map
+
+
+def check_apart(out: Path, originals: Sequence[Corpus]) -> None:
+    for corpus in originals:
+        files = Path(corpus.prefixes[0]).parent
+        if is_within(pair_prefix(out), corpus.path) or (is_within(out, files) and is_within(files, out)):
+            raise TokenloomError(f"{out} is where {corpus.path} lies, and an edit never touches it. Choose another.")
+
+
+def write_edited(changes: Changes, out: Path, overwrite: bool) -> Corpus:
+    """The same edit into the same place writes nothing again."""
+    corpus, pins = changes.corpus, pin_corpus(changes.corpus)
+    if corpus.manifest and pins["corpus"] != corpus.manifest.fingerprint:
+        raise TokenloomError(f"{corpus.path} is damaged. Run `tokenloom verify` on it, and mend it before you edit it.")
+    # Two corpora of the same tokens may have other sources.
+    job = digest(repr((pins, corpus.manifest, changes.digest)).encode())
+    edit = Edit(str(corpus.path), job, **changes.counts)
+    if corpus.manifest:
+        with room_in(out), Folder(out) as folder:
+            if not _is_done(folder, edit, overwrite):
+                _write_folder(changes, corpus.manifest, edit, folder)
+        return Corpus(out)
+    out = pair_prefix(out)
+    there = PairEdits.read(str(out))
+    if not _is_same(there.edits, edit) or damaged_files(out.parent, there.shards[0]):
+        check_free(out, PAIR, [f"{corpus.path}{suffix}" for suffix in PAIR], overwrite or _is_same(there.edits, edit))
+        _write_pair(changes, edit, out)
+    return Corpus(out, corpus.tokenizer if corpus.has_tokenizer else None)
+
+
+def _is_same(edits: list[Edit], edit: Edit) -> bool:
+    return bool(edits) and edits[-1].job == edit.job
+
+
+def _is_done(folder: Folder, edit: Edit, overwrite: bool) -> bool:
+    try:
+        finished, job, _ = folder.earlier_work()
+    except InputError as error:
+        if overwrite:
+            return False
+        raise InputError(error.path, error.line, error.cause, "Pass --overwrite to replace the corpus.") from None
+    if finished and _is_same(finished.edits, edit):
+        return not any(damaged_files(folder.path, shard) for shard in finished.shards)
+    if job and job.paths != [edit.job] and not overwrite:
+        raise TokenloomError(f"{folder.path} holds another corpus. Pass --overwrite to replace it, or choose another.")
+    return False
+
+
+def _write_folder(changes: Changes, old: Manifest, edit: Edit, folder: Folder) -> None:
+    original, edits = changes.corpus.path, [*old.edits, edit]
+    firsts = offsets_of(np.array([shard.documents for shard in old.shards]))
+    touched = np.diff(changes.documents.searchsorted(firsts)) > 0
+
+    def rewrite(number: int) -> Shard:
+        # Or else the damage would get a new hash, and pass for sound.
+        for path in damaged_files(original, shard := old.shards[number]):
+            raise InputError(str(path), None, "the file is damaged or missing", "Mend the corpus before you edit it.")
+        ledger, prefix = original / (shard.name + manifest.DROPPED), folder.work / shard.name
+        return rewrite_shard(changes, shard, int(firsts[number]), ledger, prefix, len(edits))
+
+    folder.begin(Job(old.settings, [edit.job]), [])
+    shards, numbers = list(old.shards), np.flatnonzero(touched).tolist()
+    for number, shard in zip(numbers, ordered_map(rewrite, numbers, available_cores()), strict=True):
+        shards[number] = shard
+        folder.commit(shard)
+    # A link goes straight to its place: left in the work folder, a later build would write through it.
+    reused = [shards[number] for number in np.flatnonzero(~touched)]
+    for shard in reused:
+        folder.commit(replace(shard, files={}))
+    for shard in reused:
+        for suffix in shard.files:
+            link(original / (shard.name + suffix), folder.path / (shard.name + suffix))
+    files = {name: (original / manifest.TOKENIZER_FOLDER / name).read_bytes() for name in old.tokenizer.files}
+    folder.finish(replace(old, counts=Counts.of(shards), shards=shards, edits=edits), files)
+
+
+def _write_pair(changes: Changes, edit: Edit, out: Path) -> None:
+    corpus = changes.corpus
+    earlier = PairEdits.read(corpus.prefixes[0])
+    old = earlier.shards[0] if earlier.shards else _as_shard(corpus)
+    with staged(out, PAIR) as prefix:
+        ledger = Path(corpus.prefixes[0] + manifest.DROPPED)
+        shard = rewrite_shard(changes, old, 0, ledger, prefix, len(earlier.edits) + 1)
+        _keep_document_table(changes, index := Path(f"{prefix}{manifest.IDX}"))
+        shard = replace(shard, files=shard.files | {manifest.IDX: digest_file(index)})
+        PairEdits([*earlier.edits, edit], [shard]).write(str(prefix))
+
+
+def _as_shard(corpus: Corpus) -> Shard:
+    """A pair that no edit has described. Its inputs are those of its source map, or else itself."""
+    import pyarrow.compute as pc
+
+    sources, runs = SourceTable(corpus, kept=False), list[tuple[str, int]]()
+    for block in blocks_of(corpus, range(len(corpus))):
+        encoded = pc.run_end_encode(sources.take(block)[0].chunk(0))
+        runs += zip(encoded.values.to_pylist(), np.diff(encoded.run_ends.to_numpy(), prepend=0).tolist(), strict=True)
+    inputs = [Input(Piece(path), None, sum(run[1] for run in same), 0) for path, same in groupby(runs, itemgetter(0))]
+    return Shard(
+        name=corpus.path.name,
+        documents=len(corpus),
+        tokens=corpus.token_count,
+        learned=None,
+        dropped={},
+        repaired=0,
+        inputs=inputs,
+        notes=[],
+        files={},
+    )
+
+
+def _keep_document_table(changes: Changes, index: Path) -> None:
+    """Where the original groups its sequences, as it does sentences, the new index keeps the groups."""
+    table, count = changes.corpus.shard(0).index.table, len(changes.corpus)
+    if not len(table) or table[-1] != count or np.array_equal(table, np.arange(count + 1)):
+        return
+    table = np.unique(table - changes.removed.searchsorted(table))
+    with index.open("r+b") as file:
+        *start, sequences, _ = megatron.HEADER.unpack(file.read(megatron.HEADER.size))
+        file.seek(0)
+        file.write(megatron.HEADER.pack(*start, sequences, len(table)))
+        file.truncate(file.seek(megatron.HEADER.size + 12 * sequences))
+        file.write(table.astype("<i8").data)
