@@ -1,7 +1,12 @@
+import csv
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
-from support import cases, contents
+from support import cases, contents, jsonl, texts_of
 
+import tokenloom as tl
 from tokenloom.interop.tokensmith import DatasetManager
 
 
@@ -71,3 +76,113 @@ def test_errors(pair):
         manager.inspect.inspect_sample_by_id(10)
     with pytest.warns(UserWarning, match="never trained on"):
         manager.inspect.inspect_sample_by_id(4)
+
+
+class Digits:
+    """A tokenizer whose text is its ids."""
+
+    eos_token_id = 999
+
+    def __call__(self, text):
+        return {"input_ids": list(map(int, text.split()))}
+
+    def decode(self, ids):
+        return " ".join(map(str, ids))
+
+
+def tokens_of(manager):
+    return [np.concatenate(pieces).tolist() for pieces in manager.sample.get_samples_by_indices(list(range(24)))]
+
+
+def test_an_injection_changes_one_sample_and_is_saved(pair, tmp_path, capsys):
+    corpus = pair([5, 3, 8, 2, 7])
+    manager, data = manager_for(corpus, 6, 4, 4, 42, "100,0,0"), contents(tmp_path)
+    before = tokens_of(manager)
+    wanted = [*before[:3], [700, 701, 999, *before[3][3:]], *before[4:]]
+    dry = manager.edit.inject_and_preview("700 701", Digits(), 3, "seq_start", return_details=True)
+    assert (dry["original_sample"]["raw_tokens"], dry["modified_sample"]["raw_tokens"]) == (before[3], wanted[3])
+    assert (tokens_of(manager), contents(tmp_path)) == (before, data)
+
+    assert manager.edit.inject_and_preview("700 701", Digits(), 3, "seq_start", dry_run=False) is None
+    assert "After:  '700 701 999" in capsys.readouterr().out
+    assert tokens_of(manager) == tokens_of(manager_for(corpus, 6, 4, 4, 42, "100,0,0")) == wanted
+    assert manager.edit.preview_sample(3, tokenizer=Digits()) == Digits().decode(wanted[3])
+    assert tl.Run.load(manager.run_file).sample(3).tokens.tolist() == wanted[3]
+    assert data.items() < contents(tmp_path).items()
+    assert [manager.edit.validate_injection_location(at) for at in (-1, 0, 23, 24)] == [False, True, True, False]
+    with pytest.raises(ValueError, match="another run"):
+        manager_for(corpus, 6, 4, 4, 42, "50,50,0")
+
+
+def test_shuffled_injections_and_failures(pair):
+    manager = manager_for(pair([2, 3, 1, 2, 4] * 3), 6, 4, 6, 42, "100,0,0")
+    before = tokens_of(manager)
+    items = [{"text": "700 701", "injection_loc": at} for at in range(23)]
+    items += [{"text": text, "injection_loc": 23} for text in ("1 2 3 4 5 6 7", "70000")]
+    *results, long, wide = manager.edit.inject_multiple_samples(
+        items, Digits(), np.random.default_rng(0), True, False, True
+    )
+    assert (long["injection_index"], wide["injection_index"], tokens_of(manager)[23]) == (23, 24, before[23])
+    for old, new, result in zip(before, tokens_of(manager), results, strict=False):
+        drawn = result["injection_details"]
+        start, offset = sum(drawn["orig_doc_seq_sizes"][: drawn["pt_injection_pos"]]), drawn["pt_window_offset"]
+        assert new == [*old[:start], 700, 701, 999, *old[start:]][offset : offset + 7]
+        assert "700 701 999" in result["modified_sample"]["decoded_text"] == Digits().decode(new)
+    assert {result["injection_details"]["pt_window_offset"] > 0 for result in results} == {False, True}
+
+
+def test_export(pair, tmp_path, monkeypatch):
+    def records(name):
+        return [json.loads(line) for line in (tmp_path / name).read_text().splitlines()]
+
+    monkeypatch.chdir(tmp_path)
+    manager = manager_for(pair([5, 3, 8, 2, 7]), 6, 4, 4, 42, "100,0,0")
+    tokens, export = tokens_of(manager), manager.export
+    export.export_sequences([7, 3], "a", return_detokenized=False)
+    assert records("a") == [{"index": at, "content": tokens[at]} for at in (7, 3)]
+    export.export_batch_range(1, 3, 2, "a", tokenizer=Digits())
+    assert records("a")[1] == {"batch_id": 2, "samples": list(map(Digits().decode, tokens[4:6]))}
+    export.export_batches([2], 2, "a", "jsonl", False, None, True, flatten_batches=True)
+    assert records("a")[1]["doc_details"].items() <= manager.inspect.inspect_sample_by_id(5, True)[1].items()
+    export.export_entire_dataset("new/b", "csv", False, include_doc_details=True)
+    rows = list(csv.DictReader((tmp_path / "new" / "b").read_text().splitlines()))
+    assert [json.loads(row["content"]) for row in rows] == tokens
+    assert list(rows[0]) == ["index", "content", "doc_index_f", "doc_index_l", "offset_f", "offset_l"]
+    for attempt in (
+        lambda: export.export_sequence_range(2, 2, "c", return_detokenized=False),
+        lambda: export.export_sequences([0], "c", "xml", False),
+        lambda: export.export_sequences([0, 99], "c", return_detokenized=False),
+        lambda: export.export_dataset_range(0, 2, "c"),
+    ):
+        with pytest.raises(ValueError, match=r"end|format_type|no sample 99|tokenizer"):
+            attempt()
+    assert not (tmp_path / "c").exists()
+
+
+def test_ingest(write, gpt2, tmp_path):
+    vocabulary, ingest = write("tokenizer.json", gpt2.definition.pipeline), DatasetManager().ingest
+    settings = str(vocabulary), "unused", 1, True, "mmap", "HFTokenizer"
+    files = ingest.ingest_from_csv(
+        write("a.csv", 'n,body\n1,NA\n2,\n3," 007 "\n'), "body", f"{tmp_path}/o/a", *settings
+    )
+    assert (files["bin_file"], files["total_rows"]) == (f"{tmp_path}/o/a_text_document.bin", 2)
+    assert texts_of(tl.Corpus(files["idx_file"], gpt2)) == ["NA", " 007 "]
+    assert json.loads(Path(files["log_file"]).read_text())["dropped_records"][0]["line"] == 3
+    settings = (*settings[:3], False, *settings[4:])
+    files = ingest.ingest_from_jsonl(write("b.jsonl", jsonl(["Hello<|endoftext|>!"])), f"{tmp_path}/o/b", *settings)
+    assert tl.Corpus(files["bin_file"])[0].tolist() == [15496, 50256, 0]
+    assert len(list((tmp_path / "o").iterdir())) == 6
+    with pytest.raises(FileNotFoundError):
+        ingest.ingest_from_jsonl("absent.jsonl", "c", *settings)
+
+
+def test_search(pair, tmp_path):
+    corpus, manager = pair([4, 3, 2], tokens=[1, 2, 1, 2, 1, 2, 3, 1, 2]), DatasetManager()
+    manager.setup_search(f"{corpus.path}.bin", str(tmp_path / "search.idx"), 2**16)
+    search = manager.search
+    assert (search.count([1, 2]), search.positions([1, 2]), search.positions([2, 1])) == (4, [0, 2, 4, 7], [1])
+    assert (search.contains([2, 3]), search.contains([3, 1])) == (True, False)
+    assert search.batch_count_next([[1, 2]]) == [[0, 1, 0, 1] + [0] * (2**16 - 4)]
+    for attempt in (lambda: search.count([]), lambda: search.count("a"), lambda: manager.setup_search("a", "b", 2**16)):
+        with pytest.raises(ValueError, match=r"query must be|already set up"):
+            attempt()
