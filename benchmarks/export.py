@@ -6,7 +6,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from measure import CORPORA, GPT2, arguments, call, heading, in_turn, row, timed
+from measure import CORPORA, GPT2, arguments, call, heading, in_turn, row, run, timed
 
 import tokenloom as tl
 
@@ -39,12 +39,15 @@ def main() -> None:
     options = arguments(__doc__, ["export", "edit"])
     with tempfile.TemporaryDirectory(dir=options.data) as name:
         folder = Path(name).absolute()
-        corpus = tl.build([options.data / f"{text}.jsonl" for text in CORPORA], GPT2, folder / "c", shard_size=64 << 20)
-        tl.Run(corpus, "concat", 2048, 32).save(run := folder / "run.json")
+        # In other processes, since a child's peak memory starts at its parent's.
+        inputs, plan = [options.data.absolute() / f"{text}.jsonl" for text in CORPORA], folder / "run.json"
+        run("-m", "tokenloom", "build", *inputs, "-t", GPT2, "-o", folder / "corpus", "--shard-size", "64MiB")
+        run("-m", "tokenloom", "plan", folder / "corpus", "-o", plan, "--seq-len", 2048, "--batch-size", 32)
+        corpus = tl.Corpus(folder / "corpus")
         jobs = {}
         if "export" in options.only:
             jobs["corpus to .jsonl, by a loop over `decode`"] = (decode_loop, corpus.path, folder / "loop.jsonl")
-            for kind, source in (("corpus", corpus.path), ("run", run)):
+            for kind, source in (("corpus", corpus.path), ("run", plan)):
                 jobs |= {f"{kind} to .{suffix}": (export, source, folder / f"out.{suffix}") for suffix in SUFFIXES}
         if "edit" in options.only:
             for shards in (1, len(corpus.prefixes)):

@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import BERT, EOS, SMOL, T5, contents, import_megatron, jsonl, lines_of, texts_of, tokenizer_of, write_pair
+from tokenloom.search.finder import find
 
 import tokenloom as tl
 from tokenloom.corpus.summary import summarize
 from tokenloom.corpus.verify import verify
 from tokenloom.editing import shards
 from tokenloom.editing.redaction import Redactor, Stretch
-from tokenloom.search.finder import find
 
 TEXTS = [f"Record {n} is about looms." for n in range(12)]
 TEXTS[1], TEXTS[4], TEXTS[5] = "", "Write to ada@example.org, or (ada@example.org).", "Ask ada@example.org"
@@ -52,6 +52,14 @@ def test_drop_replace_and_redact(original, tmp_path):
 
     again = tl.edit(new, tmp_path / "again", drop=[new.source(0), find(new, "Ask")]).result
     assert (verify(again), summarize(again)["skipped"], len(list(again.dropped()))) == ([], 3, 7)
+
+
+def test_one_hit_of_several_and_hits_from_elsewhere(original, build):
+    hits = find(original, "da@ex")
+    (change,) = tl.edit(original, redact=hits[1], mark="_", dry_run=True).changes
+    assert change["after"] == "Write to ada@example.org, or (a_ample.org).<|endoftext|>"
+    with pytest.raises(tl.TokenloomError, match="do not lie in"):
+        tl.edit(build(TEXTS[::-1]), drop=hits, dry_run=True)
 
 
 def test_a_whole_shard_goes_and_links_may_be_refused(original, tmp_path, monkeypatch, write):

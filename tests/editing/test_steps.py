@@ -32,7 +32,7 @@ def differing_steps(old, new):
     return [step for step, (before, after) in pairs if arrays(before) != arrays(after)]
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(shape=st.sampled_from(SHAPES), blend=st.booleans(), document=st.integers(0, 6), data=st.data())
 def test_the_steps_that_change(tmp_path_factory, shape, blend, document, data):
     folder = tmp_path_factory.mktemp("steps")

@@ -15,7 +15,7 @@ import tokenloom as tl
 from tokenloom import utf8
 from tokenloom.corpus import bulk
 from tokenloom.exporting import contents as blocks
-from tokenloom.tokenizer import decoding
+from tokenloom.exporting.decoding import decode_rows
 
 TEXTS = ["one two three", '=SUM(A1), "quoted"\r\nnext', "語 🙂 \0 \u2028", "a " * 30, "<|endoftext|> typed", "last"]
 ARRAYS = ("input_ids", "targets", "position_ids", "segment_ids")
@@ -215,7 +215,5 @@ def test_bad_requests(corpus, examples, pair, write, tmp_path):
 def test_bulk_decoding_equals_the_library(name, rows):
     tokenizer = tokenizer_of(name)
     rows = [[id_ % tokenizer.vocab_size for id_ in row] for row in rows]
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(decoding, "_WORTH_A_TABLE", 0)
-        texts = decoding.decode_rows(tokenizer, tl.Ragged.from_lists(rows))
+    texts = decode_rows(tokenizer, tl.Ragged.from_lists(rows))
     assert utf8.to_strings(texts) == list(map(tokenizer.decode, rows))

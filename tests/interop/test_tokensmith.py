@@ -176,9 +176,9 @@ def test_ingest(write, gpt2, tmp_path):
         ingest.ingest_from_jsonl("absent.jsonl", "c", *settings)
 
 
-def test_search(pair, tmp_path):
+def test_search(pair, write):
     corpus, manager = pair([4, 3, 2], tokens=[1, 2, 1, 2, 1, 2, 3, 1, 2]), DatasetManager()
-    manager.setup_search(f"{corpus.path}.bin", str(tmp_path / "search.idx"), 2**16)
+    manager.setup_search(f"{corpus.path}.bin", str(write("search.idx", "theirs")), 2**16)
     search = manager.search
     assert (search.count([1, 2]), search.positions([1, 2]), search.positions([2, 1])) == (4, [0, 2, 4, 7], [1])
     assert (search.contains([2, 3]), search.contains([3, 1])) == (True, False)

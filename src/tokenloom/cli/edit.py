@@ -12,7 +12,7 @@ from tokenloom.errors import InputError, TokenloomError
 if TYPE_CHECKING:
     from tokenloom.editing.editor import Edited
 
-_DOCUMENTS = "Documents. WHICH is numbers such as 3,10-20, FILE:LINE, find:PHRASE, or @FILE with one on each line"
+_DOCUMENTS = "Changing documents"
 _SAMPLES = "Injecting into a run"
 _RANGES = 20
 
@@ -23,7 +23,8 @@ def edit(
     drop: Annotated[list[str] | None, option(_DOCUMENTS, "Leave these out.", metavar="WHICH")] = None,
     replace: Annotated[list[str] | None, option(_DOCUMENTS, "Give these new text.", metavar="WHICH")] = None,
     texts: Annotated[
-        list[str] | None, option(_DOCUMENTS, "For each --replace: the text, or an example's JSON record.", "--with")
+        list[str] | None,
+        option(_DOCUMENTS, "For each --replace: the text, or an example's JSON record.", "--with", metavar="TEXT"),
     ] = None,
     redact: Annotated[
         list[str] | None, option(_DOCUMENTS, "Hide each hit, or all of a document's text.", metavar="WHICH")
@@ -45,7 +46,10 @@ def edit(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace another corpus or run at --out.")] = False,
     json: JsonFlag = False,
 ) -> None:
-    """Drop, replace or redact documents, or inject text at a step. The result is a new corpus or run."""
+    """Drop, replace or redact documents, or inject text at a step. The result is a new corpus or run.
+
+    WHICH is numbers such as 3,10-20, or FILE:LINE, or find:PHRASE, or @FILE with one of those on each line.
+    """
     from tokenloom.editing import editor
 
     if len(replace or ()) != len(texts or ()):

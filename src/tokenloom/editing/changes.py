@@ -60,12 +60,14 @@ class Changes:
 
     def _redact(self, redactions: list[Chosen]) -> None:
         corpus, stretches, whole = self.corpus, defaultdict[int, list[Stretch]](list), set[int]()
-        for _, documents, starts, lengths, phrase in redactions:
-            if starts is None or lengths is None:
-                starts, lengths = np.zeros_like(documents), corpus.lengths[documents]
-                whole.update(documents.tolist())
-            for document, start, stop in np.stack([documents, starts, starts + lengths], axis=1).tolist():
-                stretches[document].append(Stretch(start, stop, phrase))
+        typed = defaultdict[int, set[str]](set)
+        for number, documents, hits, phrase in redactions:
+            for document in documents.tolist() if hits is None else ():
+                whole.add(document)
+                stretches[document].append(Stretch(0, int(corpus.lengths[document])))
+            for hit in (hit for hit in hits or () if hit.corpus == number):
+                stretches[hit.document].append(Stretch(hit.start, hit.start + hit.length, hit.text.strip()))
+                typed[hit.document].update(filter(None, [phrase and phrase.strip()]))
         if not (wanted := stretches.keys() - self.rewritten.keys() - set(self.removed.tolist())):
             return
         redactor = Redactor(corpus.tokenizer, self.mark)
@@ -73,7 +75,7 @@ class Changes:
         for document in wanted:
             ids, mask, hidden = redactor.redact(corpus[document], corpus.loss_mask(document), stretches[document])
             if hidden:
-                hidden += [stretch.phrase for stretch in stretches[document] if stretch.phrase]
+                hidden += typed[document]
                 ids = checked_ids(ids, corpus) if len(ids) else ids
                 self.rewritten[document] = Rewritten(REDACTED, ids, mask, marked if document in whole else {}, hidden)
 

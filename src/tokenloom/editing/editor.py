@@ -19,7 +19,7 @@ from tokenloom.errors import TokenloomError, check_at_least, check_index
 from tokenloom.run import runfile
 from tokenloom.run.patches import new_patch
 from tokenloom.run.run import Run
-from tokenloom.search.sources import open_source
+from tokenloom.search.sources import corpora_of, open_source
 
 MARK = "[REDACTED]"
 
@@ -59,12 +59,11 @@ def edit(
         raise TokenloomError("Name the new corpus or run with --out, or pass --dry-run.")
     check_at_least("shown", shown, 0)
     opened, inject = open_source(source, tokenizer), [inject] if isinstance(inject, Mapping) else list(inject)
-    corpora = opened.corpora if isinstance(opened, Run) else [opened]
     if (target := None if out is None else absolute(out)) is not None:
-        check_apart(target, corpora)
+        check_apart(target, corpora_of(opened))
         if isinstance(opened, Run) and isinstance(source, str | os.PathLike) and is_within(target, Path(source)):
             raise TokenloomError(f"{target} is the original run, and an edit never touches it. Choose another name.")
-    changes = _changes(corpora, corpus, drop, replace, redact, mark)
+    changes = _changes(opened, corpus, drop, replace, redact, mark)
     if not any(changes) and not inject:
         raise TokenloomError("Nothing would change. Name documents to drop, replace or redact, or text to inject.")
     counts = Counter[str]()
@@ -92,14 +91,15 @@ def edit(
 
 
 def _changes(
-    corpora: list[Corpus], default: int | None, drop: Any, replace: Any, redact: Any, mark: str
+    source: Corpus | Run, default: int | None, drop: Any, replace: Any, redact: Any, mark: str
 ) -> list[Changes]:
+    corpora = corpora_of(source)
     if default is not None:
         check_index("corpus number", default, len(corpora))
     default = 0 if len(corpora) == 1 else default
     pairs = replace.items() if isinstance(replace, Mapping) else replace
-    replaced = [(chosen, content) for which, content in pairs for chosen in select(corpora, which, default)]
-    dropped, redacted = (list(select(corpora, which, default)) for which in (drop, redact))
+    replaced = [(chosen, content) for which, content in pairs for chosen in select(source, which, default)]
+    dropped, redacted = (list(select(source, which, default)) for which in (drop, redact))
     return [
         Changes(
             corpus,

@@ -3,7 +3,7 @@
 import os
 import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,62 +12,62 @@ import numpy as np
 from tokenloom.corpus.corpus import Corpus
 from tokenloom.corpus.numbers import NUMBERS, chosen_numbers
 from tokenloom.corpus.sources import Source
-from tokenloom.errors import InputError, TokenloomError
+from tokenloom.errors import InputError, TokenloomError, check_index
 from tokenloom.ragged import Array
+from tokenloom.run.run import Run
 from tokenloom.search.finder import find
-from tokenloom.search.lines import documents_at
+from tokenloom.search.hits import Hit, Hits
+from tokenloom.search.lines import find_line
+from tokenloom.search.sources import corpora_of
 
 _FIND = "find:"
 _FORMS = "Give document numbers such as 3,10-20, FILE:LINE, find:PHRASE, or @FILE with one of those on each line."
 
 
 class Chosen(NamedTuple):
-    """Stretches of one corpus's documents, in tokens. Without `starts`, the documents are meant whole."""
+    """Documents of one corpus. Without `hits`, which may lie in other corpora too, they are meant whole."""
 
     corpus: int
     documents: Array
-    starts: Array | None = None
-    lengths: Array | None = None
-    phrase: str | None = None
+    hits: Sequence[Hit] | None = None
+    phrase: str | None = None  # as it was typed
 
 
-def select(corpora: list[Corpus], which: Any, default: int | None) -> Iterator[Chosen]:
+def select(source: Corpus | Run, which: Any, default: int | None) -> Iterator[Chosen]:
     """`default` is the corpus that bare numbers belong to. Lines and phrases are looked for in all."""
     if isinstance(which, str) and not NUMBERS.fullmatch(which):
-        yield from _spelled(corpora, which, default)
+        yield from _spelled(source, which, default)
     elif isinstance(which, Source):
-        yield from _at(corpora, which.path, which.line, which.item)
-    elif hasattr(which, "document") and hasattr(which, "start"):
-        yield from _of_hits(corpora, which)
+        yield from _at(source, which)
+    elif isinstance(which, Hit | Hits):
+        yield from _of_hits(source, which)
     elif isinstance(which, str | np.ndarray | range) or not isinstance(which, Iterable):
         if default is None:
             raise TokenloomError("In a blend, say which corpus the numbered documents are in, with --corpus.")
-        yield Chosen(default, chosen_numbers(which, "document", len(corpora[default])))
+        yield Chosen(default, chosen_numbers(which, "document", len(corpora_of(source)[default])))
     else:
         items = list(which)
         if numbers := [item for item in items if isinstance(item, int | np.integer)]:
-            yield from select(corpora, np.array(numbers), default)
+            yield from select(source, np.array(numbers), default)
         for item in items:
-            yield from () if isinstance(item, int | np.integer) else select(corpora, item, default)
+            yield from () if isinstance(item, int | np.integer) else select(source, item, default)
 
 
-def _spelled(corpora: list[Corpus], which: str, default: int | None) -> Iterator[Chosen]:
+def _spelled(source: Corpus | Run, which: str, default: int | None) -> Iterator[Chosen]:
     if which.startswith(_FIND):
-        found = [find(corpus, which.removeprefix(_FIND)) for corpus in corpora]
-        if not any(map(len, found)):
+        if not (hits := find(source, phrase := which.removeprefix(_FIND), context=0)):
             warnings.warn(f"Nothing matches {which!r}.", stacklevel=2)
-        for number, hits in enumerate(found):
-            yield Chosen(number, hits.document, hits.start, hits.length, which.removeprefix(_FIND))
+        yield from (chosen._replace(phrase=phrase) for chosen in _of_hits(source, hits))
     elif which.startswith("@"):
         for number, line in numbered_lines(which[1:]):
             try:
                 if line.startswith("@"):
                     raise TokenloomError("A list cannot name another list.")
-                yield from select(corpora, line, default)
+                yield from select(source, line, default)
             except TokenloomError as error:
                 raise InputError(which[1:], number, "this line cannot be used", str(error)) from None
     elif place := re.fullmatch(r"(?s)(.+):(\d+)(?: \(item (\d+)\))?", which):
-        yield from _at(corpora, place[1], int(place[2]), int(place[3] or 0) or None)
+        yield from _at(source, Source(place[1], int(place[2]), int(place[3] or 0) or None))
     else:
         raise TokenloomError(f"{which!r} names no document. {_FORMS}")
 
@@ -81,32 +81,22 @@ def numbered_lines(path: str | os.PathLike[str]) -> Iterator[tuple[int, str]]:
     return ((number, line) for number, line in enumerate(lines, 1) if line.strip())
 
 
-def _at(corpora: list[Corpus], path: str, line: int | None, item: int | None) -> list[Chosen]:
-    if line is None:
-        raise TokenloomError(f"{path} has no source lines. Give the document's number.")
-    chosen, failure = [], TokenloomError(f"No document came from {Source(path, line, item)}. See `info --dropped`.")
-    for number, corpus in enumerate(corpora):
-        try:
-            documents = np.asarray(documents_at(corpus, path, line), np.int64)
-        except InputError:
-            raise
-        except TokenloomError as error:  # another member of the blend may have that file
-            failure = error if len(corpora) == 1 else failure
-            continue
-        if item is not None:
-            documents = documents[np.array([corpus.source(one).item == item for one in documents], bool)]
-        chosen += [Chosen(number, documents)] * bool(len(documents))
-    if not chosen:
-        raise failure
-    return chosen
+def _at(source: Corpus | Run, place: Source) -> list[Chosen]:
+    if place.line is None:
+        raise TokenloomError(f"{place.path} has no source lines. Give the document's number.")
+    hits = [hit for hit in find_line(source, place.path, place.line) if place.item in (None, hit.source.item)]
+    if not hits:
+        raise TokenloomError(f"No document came from {place}. Check the item's number.")
+    return [Chosen(hit.corpus, np.array([hit.document])) for hit in hits]
 
 
-def _of_hits(corpora: list[Corpus], hits: Any) -> Iterator[Chosen]:
-    members, documents, starts, lengths = map(np.atleast_1d, (hits.corpus, hits.document, hits.start, hits.length))
-    phrase = query if isinstance(query := getattr(hits, "query", None), str) else None
-    for number in chosen_numbers(np.unique(members), "corpus number", len(corpora)).tolist():
-        own, corpus = members == number, corpora[number]
-        numbers = chosen_numbers(documents[own], "document", len(corpus))
-        if (starts[own] + lengths[own] > corpus.lengths[numbers]).any():
+def _of_hits(source: Corpus | Run, found: Hit | Hits) -> Iterator[Chosen]:
+    corpora, hits = corpora_of(source), [found] if isinstance(found, Hit) else found
+    for hit in (hits[0], hits[-1]) if hits else ():
+        check_index("corpus number", hit.corpus, len(corpora))
+        corpus = corpora[hit.corpus]
+        if hit.document >= len(corpus) or not np.array_equal(corpus[hit.document][hit.start :][: hit.length], hit.ids):
             raise TokenloomError(f"These hits do not lie in {corpus.path}. Search the corpus or run that you edit.")
-        yield Chosen(number, numbers, starts[own], lengths[own], phrase)
+    members, documents = np.atleast_1d(found.corpus, found.document)
+    for number in np.unique(members).tolist():
+        yield Chosen(number, documents[members == number], hits)

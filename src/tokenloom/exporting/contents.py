@@ -9,13 +9,13 @@ from tokenloom import utf8
 from tokenloom.corpus.bulk import BLOCK_TOKENS, SourceTable, as_array, blocks_of, read_documents
 from tokenloom.corpus.corpus import Corpus
 from tokenloom.corpus.sources import COLUMNS
+from tokenloom.exporting.decoding import decode_rows
 from tokenloom.kernels.tables import NO_LOSS
 from tokenloom.ragged import Array, Ragged, offsets_of
 from tokenloom.recipes.documents import Ends
 from tokenloom.run.patches import INJECTED, ends_of, reading_corpus
 from tokenloom.run.run import Run
 from tokenloom.threads import ordered_map
-from tokenloom.tokenizer.decoding import decode_rows
 
 Result = TypeVar("Result")
 

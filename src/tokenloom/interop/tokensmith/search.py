@@ -19,6 +19,8 @@ class SearchHandler:
         check_choice("vocab", vocab, (2**16, 2**32))
         self.bin_file_path, self.index_save_path, self.vocab = bin_file_path, index_save_path, vocab
         self._corpus, self._index = Corpus(bin_file_path), Path(index_save_path)
+        if self._index.is_file():  # an index that tokengrams made, which is left alone
+            self._index = Path(f"{index_save_path}.tokenloom")
         build_index(self._corpus, self._index)
 
     def count(self, query: list[int]) -> int:
