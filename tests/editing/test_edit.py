@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import BERT, EOS, SMOL, T5, contents, import_megatron, jsonl, lines_of, texts_of, tokenizer_of, write_pair
-from tokenloom.search.finder import find
 
 import tokenloom as tl
 from tokenloom.corpus.summary import summarize
 from tokenloom.corpus.verify import verify
 from tokenloom.editing import shards
 from tokenloom.editing.redaction import Redactor, Stretch
+from tokenloom.search.finder import find
 
 TEXTS = [f"Record {n} is about looms." for n in range(12)]
 TEXTS[1], TEXTS[4], TEXTS[5] = "", "Write to ada@example.org, or (ada@example.org).", "Ask ada@example.org"
