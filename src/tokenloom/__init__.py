@@ -9,8 +9,10 @@ if TYPE_CHECKING:
     from tokenloom.corpus.builder import build as build
     from tokenloom.corpus.corpus import Corpus as Corpus
     from tokenloom.corpus.preview import preview as preview
+    from tokenloom.editing.editor import edit as edit
     from tokenloom.errors import InputError as InputError
     from tokenloom.errors import TokenloomError as TokenloomError
+    from tokenloom.exporting.exporter import export as export
     from tokenloom.inference.contract.server import serve as serve
     from tokenloom.inference.models.model import Model as Model
     from tokenloom.inference.transformer import transform as transform
@@ -41,6 +43,8 @@ _HOMES = {
     "TokenloomError": "errors",
     "Windows": "windowing",
     "build": "corpus.builder",
+    "edit": "editing.editor",
+    "export": "exporting.exporter",
     "preview": "corpus.preview",
     "Model": "inference.models.model",
     "serve": "inference.contract.server",

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import tokenloom
-from tokenloom.cli import build, find, inference, inspect, plan, show
+from tokenloom.cli import build, edit, export, find, inference, inspect, plan, show
 from tokenloom.cli.terminal import complain
 from tokenloom.errors import TokenloomError
 
@@ -22,6 +22,8 @@ for command in (
     plan.plan,
     show.show,
     find.find,
+    edit.edit,
+    export.export,
     find.index,
     inference.transform,
     inference.serve,

@@ -55,7 +55,7 @@ def print_columns(rows: Iterable[Sequence[str]], right: Sequence[int] = ()) -> N
 
 
 @contextlib.contextmanager
-def progress_bar(label: str) -> Iterator[Callable[[int, int | None], object] | None]:
+def progress_bar(label: str, *, counts_bytes: bool = True) -> Iterator[Callable[[int, int | None], object] | None]:
     """A callback for bytes done and their total, or None where standard error is not a terminal."""
     if not sys.stderr.isatty():
         yield None
@@ -65,8 +65,11 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int | None], object] | N
 
     columns = (
         progress.BarColumn(),
-        progress.DownloadColumn(),
-        progress.TransferSpeedColumn(),
+        *(
+            [progress.DownloadColumn(), progress.TransferSpeedColumn()]
+            if counts_bytes
+            else [progress.MofNCompleteColumn()]
+        ),
         progress.TimeRemainingColumn(),
     )
     with progress.Progress(label, *columns, console=Console(stderr=True), transient=True) as bar:

@@ -190,7 +190,9 @@ class Corpus:
 
     def dropped(self) -> Iterator[Dropped]:
         """Each record that made no document, with its place and the reason."""
-        return read_dropped(self.path, self.manifest.shards if self.manifest else [])
+        if not self.manifest:
+            return read_dropped(self.path.parent, manifest.PairEdits.read(self.prefixes[0]).shards)
+        return read_dropped(self.path, self.manifest.shards)
 
 
 def _why_not(path: Path) -> str:
