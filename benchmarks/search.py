@@ -87,7 +87,12 @@ def main() -> None:
             row("Bytes a token", *(f"{size / corpus.token_count:.2f}" for size in sizes), f"{sizes[0] / sizes[1]:.2f}×")
             contenders = partial(call, their_count, path, theirs), partial(call, our_count, path, ours)
             compare("Count ids with the index", *contenders, lambda seconds: f"{seconds * 1e6:.0f} µs")
-            row("Count a text with the index", "", f"{call(our_scan, path, options.data.absolute(), ours).seconds * 1e3:.1f} ms", "")
+            row(
+                "Count a text with the index",
+                "",
+                f"{call(our_scan, path, options.data.absolute(), ours).seconds * 1e3:.1f} ms",
+                "",
+            )
 
 
 if __name__ == "__main__":

@@ -42,10 +42,8 @@ def test_patches_overwrite_one_sample_and_no_other(corpora, shape, blend, data):
         run = run.inject(ids, sample=sample, column=column)
         tokens[column : column + len(ids)], length = ids, max(length, column + len(ids))
     assert (run.sample(sample).tokens.tolist(), run.sample(sample).length) == (tokens.tolist(), length)
-    assert run.patches.hidden(*np.array([[sample, sample ^ 1], [0, 0], [width] * 2])).tolist() == [
-        (tokens >= 1000).sum(),
-        0,
-    ]
+    seen = [sighting for hit in run.find([2000]) if hit.injected for sighting in hit.sightings]
+    assert [(sighting.sample, sighting.column) for sighting in seen] == [(sample, column)]
 
     before, after = arrays(original), arrays(run)
     for name in ARRAYS:

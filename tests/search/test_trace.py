@@ -80,3 +80,20 @@ def test_a_hit_is_in_the_ids_of_each_step_named_and_a_cut_one_is_marked(build, w
         assert corpus.tokenizer.decode(ids) in " secret phrase here"
         assert np.array_equal(ids, hit.ids) == sighting.whole
     assert set(tl.find_line(run, "a.jsonl", 4)[0].steps) >= set(hits[3].steps)
+
+
+def test_injected_text_is_found_and_what_it_hides_is_not_seen(build):
+    plain = tl.Run(build(iter(["one two three four five six seven"])), "pack", 8, 1, steps=3)
+    run = plain.inject(" secret word", step=2, column=2, ends=False)
+    assert [hit.steps for hit in run.find("three four")] == [[1, 3]]
+    assert [(s.step, s.length, s.whole) for s in run.find("two three")[0].sightings] == [
+        (1, 2, True),
+        (2, 1, False),
+        (3, 2, True),
+    ]
+    (hit,) = run.find("ecret w")
+    assert (str(hit.source), hit.context, hit.steps, hit.sightings[0].column) == ("<injected>", " secret word", [2], 2)
+    assert not plain.find("ecret w")
+    assert len(plain.corpora[0].find("three")) == 1
+    with pytest.warns(UserWarning, match="1 hit.s. lie in injected text"):
+        assert tl.edit(run, redact="find:wo", dry_run=True).counts["redacted"] == 1

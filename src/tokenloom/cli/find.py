@@ -96,7 +96,8 @@ def _print_hits(total: int, hits: list[dict[str, Any]] | None, offset: int, json
     say(str(total) if hits is None else f"{total:,} hit(s)")
     for hit in hits or ():
         member = f" of corpus {hit['corpus']}" * bool(hit["corpus"])
-        say(f"├ {place(hit['source'])} · document {hit['document']:,}{member}, token {hit['start']:,}")
+        document = f"document {hit['document']:,}{member}, " * (hit["document"] >= 0)
+        say(f"├ {place(hit['source'])} · {document}token {hit['start']:,}")
         say(f"│ {hit['before']}⟦{_clipped(hit['text'])}⟧{hit['after']}")
         if "sightings" in hit:
             rows = [f"{seen['step']:,} (row {seen['row']}{', cut' * (not seen['whole'])})" for seen in hit["sightings"]]

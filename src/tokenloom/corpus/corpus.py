@@ -1,13 +1,14 @@
 """A read-only view of a corpus, ours or anyone's."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+import tokenloom
 from tokenloom.corpus import manifest
 from tokenloom.corpus.dropped import Dropped, read_dropped
 from tokenloom.corpus.folder import UNFINISHED
@@ -21,6 +22,7 @@ from tokenloom.layouts.gather import NO_MASK
 from tokenloom.ragged import Array, offsets_of
 
 if TYPE_CHECKING:
+    from tokenloom.search.hits import Hits
     from tokenloom.tokenizer.tokenizer import Tokenizer
 
 # Each mapped file holds a descriptor, and a process often has only 1,024 of them.
@@ -187,6 +189,10 @@ class Corpus:
         # One of our shards keeps its sources when it is opened as a plain pair.
         mapped = self.manifest or Path(shard.prefix + manifest.SOURCES).is_file()
         return shard.sources[row] if mapped else Source(shard.prefix + manifest.BIN)
+
+    def find(self, query: str | Sequence[int] | Array, **options: Any) -> "Hits":
+        """Every occurrence of a text or of ids. The options are those of `tokenloom.find`."""
+        return tokenloom.find(self, query, **options)
 
     def dropped(self) -> Iterator[Dropped]:
         """Each record that made no document, with its place and the reason."""

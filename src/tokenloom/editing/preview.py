@@ -42,4 +42,4 @@ def of_injections(old: Run, new: Run) -> Iterator[dict[str, Any]]:
     for sample in dict.fromkeys(new.patches.samples[len(old.patches) :].tolist()):
         before, after = (row.tokens[: row.length] for row in (old.sample(sample), new.sample(sample)))
         place = {"sample": sample, "step": sample // old.batch_size + 1, "row": sample % old.batch_size}
-        yield {"change": "injected", **place, **_texts(reading_corpus(old), before, after)}
+        yield {"change": "injected", **place, **_texts(reading_corpus(old.corpora), before, after)}

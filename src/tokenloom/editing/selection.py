@@ -92,11 +92,13 @@ def _at(source: Corpus | Run, place: Source) -> list[Chosen]:
 
 def _of_hits(source: Corpus | Run, found: Hit | Hits) -> Iterator[Chosen]:
     corpora, hits = corpora_of(source), [found] if isinstance(found, Hit) else found
-    for hit in (hits[0], hits[-1]) if hits else ():
+    members, documents = np.atleast_1d(found.corpus, found.document)
+    if (count := int((documents >= 0).sum())) < len(documents):
+        warnings.warn(f"{len(documents) - count:,} hit(s) lie in injected text, which stays as it is.", stacklevel=2)
+    for hit in (hits[0], hits[count - 1]) if count else ():
         check_index("corpus number", hit.corpus, len(corpora))
         corpus = corpora[hit.corpus]
         if hit.document >= len(corpus) or not np.array_equal(corpus[hit.document][hit.start :][: hit.length], hit.ids):
             raise TokenloomError(f"These hits do not lie in {corpus.path}. Search the corpus or run that you edit.")
-    members, documents = np.atleast_1d(found.corpus, found.document)
-    for number in np.unique(members).tolist():
+    for number in np.unique(members[:count]).tolist():
         yield Chosen(number, documents[members == number], hits)

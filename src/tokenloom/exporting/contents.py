@@ -128,7 +128,7 @@ class Rows(_Blocks):
         if text:
             real = whole.segment_ids > 0
             tokens = Ragged(whole.input_ids[real], offsets_of(real.sum(axis=1)))
-            columns["text"] = utf8.to_arrow(decode_rows(reading_corpus(run).tokenizer, tokens))
+            columns["text"] = utf8.to_arrow(decode_rows(reading_corpus(run.corpora).tokenizer, tokens))
         if ids:
             batch, offsets = run.take(block), np.arange(len(block) + 1) * run.seq_len
             columns |= {name: _id_lists(Ragged(getattr(batch, name).ravel(), offsets)) for name in BATCH_ARRAYS}

@@ -1,6 +1,6 @@
 """Injected tokens. A patch is one more span of its sample's row, so the gather serves it like any document."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -82,16 +82,6 @@ class Patches:
         counts = self._sorted.searchsorted(samples, "right") - firsts
         return np.repeat(np.arange(len(samples)), counts), self._order[np.repeat(firsts, counts) + count_within(counts)]
 
-    def hidden(self, samples: Array, columns: Array, lengths: Array) -> Array:
-        """For each stretch of an unpatched sample, how many of its tokens the patches hide."""
-        hidden: dict[int, set[int]] = {}
-        for at, number in zip(*self._within(samples), strict=True):
-            stop = min(columns[at] + lengths[at], self.stops[number])
-            hidden.setdefault(at, set()).update(range(max(columns[at], self.starts[number]), stop))
-        counts = np.zeros(len(samples), np.int64)
-        counts[list(hidden)] = list(map(len, hidden.values()))
-        return counts
-
     def lay_over(self, spans: Array, samples: Array) -> Array:
         """`spans`, whose rows hold these samples, with the patches in and what they hide cut out."""
         rows, numbers = self._within(samples)
@@ -129,9 +119,9 @@ def takes_whole_rows(run: "Run") -> bool:
     return run.settings.layout in ("pad", "windows") or any(corpus.has_masks for corpus in run.corpora)
 
 
-def reading_corpus(run: "Run") -> Corpus:
-    """The member whose tokenizer speaks for the run: the first that has one."""
-    return next((corpus for corpus in run.corpora if corpus.has_tokenizer), run.corpora[0])
+def reading_corpus(corpora: Sequence[Corpus]) -> Corpus:
+    """The member whose tokenizer speaks for a run: the first that has one."""
+    return next((corpus for corpus in corpora if corpus.has_tokenizer), corpora[0])
 
 
 def checked_ids(ids: Any, corpus: Corpus) -> Array:
@@ -168,7 +158,7 @@ def new_patch(
         check_index("row", row, run.batch_size)
         sample = (step - 1) * run.batch_size + row
     assert sample is not None
-    corpus = reading_corpus(run)
+    corpus = reading_corpus(run.corpora)
     ids = checked_ids(corpus.tokenizer.encode([text])[0] if isinstance(text, str) else text, corpus).tolist()
     if isinstance(text, str) and ends and run.settings.layout != "windows":
         prefix, suffix = ends_of(corpus)

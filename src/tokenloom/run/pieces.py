@@ -49,7 +49,7 @@ def describe_rows(run: Run, index: int, rows: slice) -> list[dict[str, Any]]:
     ]
     for row, column, number, document, start, length, *_ in batch.spans.tolist():
         is_patch = number == run.patches.corpus
-        corpus = reading_corpus(run) if is_patch else run.corpora[number]
+        corpus = reading_corpus(run.corpora) if is_patch else run.corpora[number]
         piece = _injected(run, document % len(run.patches)) if is_patch else _origin(corpus, document)
         piece |= {"start": start, "length": length}
         if has_tokens:

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import msgspec
 import numpy as np
 
+import tokenloom
 from tokenloom.corpus.corpus import Corpus
 from tokenloom.errors import InputError, TokenloomError, check_index
 from tokenloom.kernels import tables
@@ -25,6 +26,9 @@ from tokenloom.run.patches import Patch, Patches, new_patch
 from tokenloom.run.replay import Replay
 from tokenloom.run.report import describe
 from tokenloom.run.settings import RunSettings
+
+if TYPE_CHECKING:
+    from tokenloom.search.hits import Hits
 
 Place: TypeAlias = "str | os.PathLike[str]"
 
@@ -236,6 +240,10 @@ class Run:
         if not all(np.array_equal(old.lengths, new.lengths) for old, new in zip(self.corpora, corpora, strict=True)):
             options["index_files"] = None
         return _restore(list(corpora), options, list(self.patches))
+
+    def find(self, query: str | Sequence[int] | Array, **options: Any) -> "Hits":
+        """Every occurrence of a text or of ids, with the steps that saw it. The options are `tokenloom.find`'s."""
+        return tokenloom.find(self, query, **options)
 
     def report(self) -> dict[str, Any]:
         """What `tokenloom plan` prints: epochs, how full the rows are, and what does not fit."""

@@ -3,16 +3,25 @@
 An order names the rows that may hold it. What they do hold is then read from their spans, the same that make a batch.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from tokenloom.kernels import tables
+from tokenloom.layouts.spans import empty_spans
 from tokenloom.ragged import Array
+from tokenloom.run.epochs import Candidates
 from tokenloom.run.run import Run
 
 _NAMES = "hit", "sample", "step", "row", "column", "start", "length", "whole"
 SIGHTING = np.dtype([(name, bool if name == "whole" else np.int64) for name in _NAMES])
+
+
+def _candidates(run: Run, corpus: int, documents: Array, starts: Array, stops: Array) -> Iterable[Candidates]:
+    if corpus == run.patches.corpus:
+        return [(np.arange(len(documents)), run.patches.samples[documents], empty_spans(0))]
+    return run.order.candidates(corpus, documents, starts, stops)
 
 
 def sightings(run: Run, corpus: int, documents: Array, starts: Array, lengths: Array) -> Any:
@@ -22,7 +31,8 @@ def sightings(run: Run, corpus: int, documents: Array, starts: Array, lengths: A
     """
     documents, starts, lengths = (np.ascontiguousarray(array, np.int64) for array in (documents, starts, lengths))
     stops, parts = starts + lengths, [np.empty(0, SIGHTING)]
-    for hits, samples, spans in run.order.candidates(corpus, documents, starts, stops):
+    for hits, samples, spans in _candidates(run, corpus, documents, starts, stops):
+        spans = run.patches.lay_over(spans, samples)
         spans = spans[spans[:, tables.DOCUMENT] == documents[hits[spans[:, tables.ROW]]]]
         hit, sample, first = hits[spans[:, tables.ROW]], samples[spans[:, tables.ROW]], spans[:, tables.START]
         start = np.maximum(starts[hit], first)

@@ -50,8 +50,11 @@ class _Search:
     corpora: list[Corpus]
     patterns: list[Pattern]
     index: Place
+    injected: Store | None  # a run's patches, which count as the corpus after its last
 
     def _store(self, stretch: Stretch) -> Store:
+        if self.injected and stretch.corpus == self.injected.corpus:
+            return self.injected
         return store_of(self.corpora[stretch.corpus], stretch.shard, stretch.corpus)
 
     def _suffixes(self, stretch: Stretch) -> Array | None:
@@ -82,6 +85,8 @@ class _Search:
                     yield whole
                 else:
                     yield from stretches_of(corpus, number, shard)
+        if self.injected:
+            yield Stretch(self.injected.corpus, 0, 0, len(self.injected.tokens))
 
     def _matcher(self, stretch: Stretch, pattern: Pattern) -> "partial[int]":
         is_text = isinstance(pattern, Phrase)
@@ -133,7 +138,8 @@ def _in_order(tables: list[Array]) -> Array:
 
 
 def _search(source: Corpus | Run, query: Query, index: Place) -> _Search:
-    return _Search(corpora_of(source), patterns_of(source, query), index)
+    injected = source.patches.store[0] if isinstance(source, Run) and source.patches else None
+    return _Search(corpora_of(source), patterns_of(source, query), index, injected)
 
 
 def find(

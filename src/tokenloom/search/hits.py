@@ -12,6 +12,7 @@ from tokenloom.corpus.sources import Source
 from tokenloom.errors import check_at_least, check_index
 from tokenloom.kernels.search import tables
 from tokenloom.ragged import Array, offsets_of
+from tokenloom.run.patches import INJECTED, reading_corpus
 from tokenloom.run.run import Run
 from tokenloom.run.trace import sightings
 from tokenloom.search.sources import corpora_of
@@ -58,7 +59,10 @@ class _Page:
 
 @dataclass(frozen=True)
 class Hit:
-    """`start` and `length` count tokens of the document. `corpus` is its corpus's number in a blend."""
+    """`start` and `length` count tokens of the document. `corpus` is its corpus's number in a blend.
+
+    A hit in `injected` text has the number after the last corpus's, and a negative `document`.
+    """
 
     _page: _Page = field(repr=False, compare=False)
     _number: int = field(repr=False, compare=False)
@@ -68,25 +72,31 @@ class Hit:
     length: int
 
     @property
-    def _corpus(self) -> Corpus:
-        return corpora_of(self._page.source)[self.corpus]
+    def injected(self) -> bool:
+        return self.document < 0
+
+    @property
+    def _document(self) -> Array:
+        source = self._page.source
+        holder = source.patches.ids if isinstance(source, Run) and self.injected else corpora_of(source)[self.corpus]
+        return holder[self.document]
 
     @property
     def source(self) -> Source:
-        return self._corpus.source(self.document)
+        return Source(INJECTED) if self.injected else corpora_of(self._page.source)[self.corpus].source(self.document)
 
     @property
     def ids(self) -> Array:
-        return self._corpus[self.document][self.start : self.start + self.length]
+        return self._document[self.start : self.start + self.length]
 
     @cached_property
     def _texts(self) -> list[str]:
-        ids, reach, stop = self._corpus[self.document], self._page.context, self.start + self.length
+        ids, reach, stop = self._document, self._page.context, self.start + self.length
         parts = ids[max(0, self.start - reach) : self.start], ids[self.start : stop], ids[stop : stop + reach]
-        if not self._corpus.has_tokenizer:
+        if not (corpus := reading_corpus(corpora_of(self._page.source))).has_tokenizer:
             before, text, after = (" ".join(map(str, part.tolist())) for part in parts)
             return [before and f"{before} ", text, after and f" {after}"]
-        left, middle, right = map(Spelling.of(self._corpus.tokenizer).spell, parts)
+        left, middle, right = map(Spelling.of(corpus.tokenizer).spell, parts)
         skip, spare = self._page.table[self._number, tables.BEFORE :]
         end = len(middle) - spare
         # The context's ends may fall inside a character. A hit of ids may too, and then shows it.

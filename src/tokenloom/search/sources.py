@@ -7,7 +7,9 @@ from typing import Any, TypeAlias
 from tokenloom.corpus.corpus import Corpus
 from tokenloom.errors import TokenloomError
 from tokenloom.kernels.tables import Store
+from tokenloom.run.patches import reading_corpus
 from tokenloom.run.run import Run
+from tokenloom.tokenizer.tokenizer import Tokenizer
 
 Searchable: TypeAlias = "Corpus | Run | str | os.PathLike[str]"
 
@@ -27,10 +29,8 @@ def corpora_of(source: Corpus | Run) -> list[Corpus]:
     return source.corpora if isinstance(source, Run) else [source]
 
 
-def tokenizer_of(source: Corpus | Run) -> Any:
-    """The corpora of a run share their vocabulary."""
-    corpora = corpora_of(source)
-    return next((corpus for corpus in corpora if corpus.has_tokenizer), corpora[0]).tokenizer
+def tokenizer_of(source: Corpus | Run) -> Tokenizer:
+    return reading_corpus(corpora_of(source)).tokenizer
 
 
 def store_of(corpus: Corpus, shard: int, number: int) -> Store:
