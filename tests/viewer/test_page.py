@@ -145,7 +145,10 @@ def test_a_step_shows_exactly_its_batch(view, data, gpt2, corpus, layout, option
 
 def test_an_injection_is_shown_where_it_lies(view, data, gpt2):
     run = tl.Run(data.plain, "concat", 32, 2).inject("One", sample=0).inject("A canary", step=2, row=1, column=5)
-    row = view(run, "step/2?from=1").locator(".row")
+    page = view(run, "search?q=canary")
+    page.locator(".hit:has(.injected) .badge").click()
+    row = page.locator(".row")
+    expect(row.locator(".marked")).to_have_text([" can", "ary"])
     expect(row.locator(".piece:has(.injected)")).to_have_text("Injectedpatch 1, 4 tokensA canary<|endoftext|>")
     assert "".join(row.locator(".token:not(.beyond)").all_text_contents()) == gpt2.decode(run.batch(1).input_ids[1])
 

@@ -20,7 +20,7 @@ class Subject:
     def __init__(self, source: Corpus | Run, name: str, losses: Losses | None = None) -> None:
         self.source, self.name, self.losses = source, name, losses
         self.corpora = corpora_of(source)
-        self.reading = reading_corpus(source) if isinstance(source, Run) else source  # its tokenizer speaks for all
+        self.reading = reading_corpus(self.corpora)  # its tokenizer speaks for all
         self.has_tokens = all(corpus.has_tokens for corpus in self.corpora)
         self.judge = lru_cache(16)(lambda index: self.outliers.judge(index))
         if losses and not isinstance(source, Run):

@@ -41,6 +41,12 @@ function form({ q, ids }) {
   );
 }
 
+function origin(hit) {
+  if (hit.document < 0) return html("span.source.injected", null, "Injected");
+  const member = subject.corpora.length > 1 && `${subject.corpora[hit.corpus].name} · `;
+  return [sourceLink(hit), html("span.quiet", null, member, `document ${number(hit.document)}`)];
+}
+
 function hitCard(hit) {
   const link = (seen) =>
     html("a.badge", { href: seenAt(seen), title: `Row ${number(seen.row)}` }, `step ${number(seen.step)}`);
@@ -51,13 +57,7 @@ function hitCard(hit) {
     html(
       "div.row-head",
       null,
-      sourceLink(hit),
-      html(
-        "span.quiet",
-        null,
-        subject.corpora.length > 1 && `${subject.corpora[hit.corpus].name} · `,
-        `document ${number(hit.document)}`,
-      ),
+      origin(hit),
       html("span.spacer"),
       hit.sightings.map(link),
       others > 0 && html("span.quiet", null, `and ${number(others)} more`),
