@@ -24,7 +24,7 @@ lint: .venv/lint
 bench: .venv/test
 	$(BIN)/pip install -q --group bench
 	test -f benchmarks/data/multilingual.jsonl || $(BIN)/python benchmarks/make_corpus.py benchmarks/data
-	for job in build encode runs; do $(BIN)/python benchmarks/$$job.py benchmarks/data || exit; done
+	for job in build encode runs viewer; do $(BIN)/python benchmarks/$$job.py benchmarks/data || exit; done
 
 .venv/core: pyproject.toml
 	$(PYTHON) -m venv .venv

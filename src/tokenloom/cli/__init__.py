@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import tokenloom
-from tokenloom.cli import build, edit, export, find, inference, inspect, plan, show
+from tokenloom.cli import build, edit, export, find, inference, inspect, plan, show, view
 from tokenloom.cli.terminal import complain
 from tokenloom.errors import TokenloomError
 
@@ -21,6 +21,7 @@ for command in (
     inspect.verify,
     plan.plan,
     show.show,
+    view.view,
     find.find,
     edit.edit,
     export.export,
