@@ -1,7 +1,5 @@
 """Decide which added tokens an engine may match by itself."""
 
-from typing import Any
-
 import numpy as np
 
 from tokenloom.kernels.tables import DOUBT, Added
@@ -10,18 +8,13 @@ from tokenloom.tokenizer.maps import build_trie
 from tokenloom.tokenizer.reference import Reference
 
 
-def active_tokens(reference: Reference) -> dict[int, Any]:
-    """The added tokens that text can match."""
-    return {id_: token for id_, token in reference.added.items() if reference.parse_special or not token.special}
-
-
 def matchable_tokens(reference: Reference) -> dict[str, int]:
     """Each string to look for, with its id, or with DOUBT where a plain longest match may be wrong.
 
     The reference matches in two rounds, before and after normalizing. It finds special tokens even
     where they stay text, and they then hide any other token that they overlap.
     """
-    active = active_tokens(reference)
+    active = reference.active_tokens
     rounds: dict[tuple[bool, bool], set[str]] = {}
     for id_, token in reference.added.items():
         rounds.setdefault((token.normalized, id_ in active), set()).add(token.content)
@@ -50,7 +43,7 @@ def _overlapping(contents: set[str], others: set[str]) -> set[str]:
 
 
 def check_raw_matching(reference: Reference) -> None:
-    if reference.normalizers and any(token.normalized for token in active_tokens(reference).values()):
+    if reference.normalizers and any(token.normalized for token in reference.active_tokens.values()):
         raise Unsuitable("it has added tokens that are matched after normalizing")
 
 

@@ -67,7 +67,7 @@ def choose_engine(reference: Reference, wanted: str) -> tuple[Engine, list[str]]
 
 
 def _probe(engine: Engine, reference: Reference) -> None:
-    added = [token.content for token in reference.added.values() if reference.parse_special or not token.special]
+    added = [token.content for token in reference.active_tokens.values()]
     probes = [*PROBES, *(f"a{token}b {token} c{token}{token}" for token in added[:8] + added[-8:])]
     texts = utf8.from_strings(probes)
     ids, doubtful = engine.encode(texts)

@@ -16,7 +16,7 @@ from tokenloom.kernels.tables import DOUBT
 from tokenloom.ragged import Array, Ragged
 from tokenloom.threads import available_cores
 from tokenloom.tokenizer import characters
-from tokenloom.tokenizer.added import active_tokens, added_table, matchable_tokens
+from tokenloom.tokenizer.added import added_table, matchable_tokens
 from tokenloom.tokenizer.engine import Unsuitable
 from tokenloom.tokenizer.reference import Reference
 
@@ -76,7 +76,7 @@ class GigaEngine:
 def _pipeline_for(reference: Reference) -> str:
     """The tokenizer.json that makes the library, which matches every added token, act as the reference."""
     pipeline = json.loads(reference.library.to_str())
-    active = active_tokens(reference)
+    active = reference.active_tokens
     pipeline["added_tokens"] = [token for token in pipeline["added_tokens"] if token["id"] in active]
     return json.dumps(pipeline | {"model": reference.model(), "post_processor": None})
 

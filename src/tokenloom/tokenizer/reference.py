@@ -37,6 +37,8 @@ class Reference:
         self.definition, self.parse_special = definition, parse_special
         self.library = self._load()
         self.added = self.library.get_added_tokens_decoder()
+        # The added tokens that text can match.
+        self.active_tokens = {id_: token for id_, token in self.added.items() if parse_special or not token.special}
         self.model_type = type(self.library.model).__name__
         self.normalizers = _steps(self.library.normalizer, "normalizers")
         self.pre_tokenizers = _steps(self.library.pre_tokenizer, "pretokenizers")

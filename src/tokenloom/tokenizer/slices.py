@@ -8,7 +8,6 @@ import numpy as np
 
 from tokenloom import utf8
 from tokenloom.ragged import Array, Ragged
-from tokenloom.tokenizer.added import active_tokens
 from tokenloom.tokenizer.engine import PROBES
 from tokenloom.tokenizer.reference import Reference
 
@@ -91,7 +90,7 @@ class Slicer:
             return False
         if not all(step["type"] in _LOCAL_PRE_TOKENIZERS or _is_local_split(step) for step in reference.pre_tokenizers):
             return False
-        for token in active_tokens(reference).values():
+        for token in reference.active_tokens.values():
             touches_letter = token.content[0].isalpha() or token.content[-1].isalpha()
             if re.search(r"\w[ ▁]|[ ▁]\w", token.content) or (
                 touches_letter and (token.lstrip or token.rstrip or token.normalized)
