@@ -50,15 +50,22 @@ def _lay_out(values: Ragged, spans: Array, form: tables.Form) -> Array:
 class Windows:
     """A row for each window, in order of record. A record with no text still has one."""
 
-    __slots__ = ("_cutter", "_rows", "offsets", "tokens")
+    __slots__ = ("_cutter", "_rows", "_spans", "offsets", "tokens")
 
-    def __init__(self, rows: Sequence[Array] | Array, tokens: Ragged, cutter: _Cutter, offsets: Array | None) -> None:
-        self._rows, self._cutter = rows, cutter
+    def __init__(
+        self, rows: Sequence[Array] | Array, tokens: Ragged, cutter: _Cutter, spans: Array | None, offsets: Array | None
+    ) -> None:
+        self._rows, self._cutter, self._spans = rows, cutter, spans
         self.tokens = tokens  # each record's ids, before any truncation
         self.offsets = offsets  # int32 (rows, length, 2): each token's characters in its text; 0, 0 elsewhere
 
     def __len__(self) -> int:
         return len(self._rows[0])
+
+    def _columns(self, which: int | slice, plus: int = 0) -> Array:
+        if self._spans is None:
+            self._spans = self._cutter.spans(self.tokens)
+        return self._spans[:, which] + plus
 
     @property
     def input_ids(self) -> Array:
@@ -73,17 +80,17 @@ class Windows:
     @property
     def record(self) -> Array:
         """The index of each row's text."""
-        return self._cutter.spans(self.tokens)[:, tables.DOCUMENT].copy()
+        return self._columns(tables.DOCUMENT)
 
     @property
     def start(self) -> Array:
         """How many of its record's tokens come before each row's."""
-        return self._cutter.spans(self.tokens)[:, tables.START].copy()
+        return self._columns(tables.START)
 
     @property
     def owned(self) -> Array:
         """(rows, 2): the first column that each row owns, and the one after its last. Each token has one owner."""
-        return self._cutter.spans(self.tokens)[:, tables.OWNED_START :] + len(self._cutter.form.prefix)
+        return self._columns(slice(tables.OWNED_START, tables.OWNED_STOP + 1), len(self._cutter.form.prefix))
 
     @property
     def owned_mask(self) -> Array:
@@ -125,11 +132,11 @@ def windows(
     if not offsets and (count := len(ids.offsets) - 1) <= _FEW_TEXTS:
         rows = np.empty((2, count, length), _INT32)
         if cutter.whole_texts(ids.values, ids.offsets, rows):
-            return Windows(rows, ids, cutter, None)
+            return Windows(rows, ids, cutter, None, None)
 
     spans, form, places = cutter.spans(ids), cutter.form, None
     if offsets:
         blank = form._replace(pad=0, prefix=0 * form.prefix, suffix=0 * form.suffix)
         places = np.stack([_lay_out(side, spans, blank) for side in character_offsets(tokenizer, texts)], axis=-1)
     # A row's one document is segment 1, so the segments are the mask.
-    return Windows((_lay_out(ids, spans, form), number(spans, len(spans), form, _INT32)), ids, cutter, places)
+    return Windows((_lay_out(ids, spans, form), number(spans, len(spans), form, _INT32)), ids, cutter, spans, places)
