@@ -1,6 +1,6 @@
 """Turn a kernel into an object file whose one symbol, `entry`, takes its arguments as a `bytes` of words."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from importlib import import_module
 from itertools import chain, count
 from typing import Any
@@ -20,12 +20,13 @@ def compile_object(name: str, shape: Shape, stored: int, machine: Any) -> bytes:
     """The `bytes` holds the first `stored` words. Any others come as CPython passes a built-in's arguments."""
     module_name, _, function_name = name.rpartition(".")
     function = getattr(import_module(f"tokenloom.kernels.{module_name}"), function_name)
-    arguments = _numba_type(shape)
+    arguments = numba_type(shape)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         content = builder.inttoptr(builder.add(values[0], INT(bytes.__basicsize__ - 1)), INT.as_pointer())
         places = chain(((content, at) for at in range(stored)), ((values[1], at) for at in count()))
-        return _rebuild(context, builder, arguments, (builder.load(cgutils.gep(builder, *place)) for place in places))
+        words = (builder.load(cgutils.gep(builder, *place)) for place in places)
+        return rebuild(context, builder, arguments, words, _numpy_buffer)
 
     unpack = intrinsic(lambda context, words, more: (arguments(words, more), generate))
     entry = numba.cfunc(types.int64(types.int64, types.CPointer(types.int64)), **OPTIONS)(
@@ -44,23 +45,25 @@ def compile_object(name: str, shape: Shape, stored: int, machine: Any) -> bytes:
     return bytes(machine.emit_object(module))
 
 
-def _numba_type(shape: Shape) -> Any:
+def numba_type(shape: Shape) -> Any:
     if isinstance(shape, tuple):
-        return types.BaseTuple.from_types([_numba_type(member) for member in shape[1:]], shape[0])
+        return types.BaseTuple.from_types([numba_type(member) for member in shape[1:]], shape[0])
     return types.int64 if isinstance(shape, str) else Buffer(numba.from_dtype(shape))
 
 
-def _rebuild(context: Any, builder: Any, kind: Any, words: Iterator[Any]) -> Any:
-    """The inverse of the loader's flattening."""
+def rebuild(context: Any, builder: Any, kind: Any, words: Iterator[Any], buffer: Callable[..., Any]) -> Any:
+    """The inverse of flattening arguments to words. `buffer` takes those of one array."""
     if isinstance(kind, types.BaseTuple):
-        return context.make_tuple(builder, kind, [_rebuild(context, builder, part, words) for part in kind])
-    if isinstance(kind, Buffer):
-        # In NumPy's ABI these follow the object's header: the data, the number of dimensions, their sizes.
-        fields = ir.LiteralStructType([cgutils.voidptr_t, ir.IntType(32), INT.as_pointer()]).as_pointer()
-        header = builder.load(builder.inttoptr(builder.add(next(words), INT(object.__basicsize__)), fields))
-        data, dimensions, sizes = (builder.extract_value(header, index) for index in range(3))
-        size = cgutils.alloca_once_value(builder, INT(1))
-        with cgutils.for_range(builder, dimensions) as loop:
-            builder.store(builder.mul(builder.load(size), builder.load(builder.gep(sizes, [loop.index]))), size)
-        return cgutils.pack_struct(builder, [data, builder.load(size)])
-    return next(words)
+        return context.make_tuple(builder, kind, [rebuild(context, builder, part, words, buffer) for part in kind])
+    return buffer(builder, words) if isinstance(kind, Buffer) else next(words)
+
+
+def _numpy_buffer(builder: Any, words: Iterator[Any]) -> Any:
+    # In NumPy's ABI these follow the object's header: the data, the number of dimensions, their sizes.
+    fields = ir.LiteralStructType([cgutils.voidptr_t, ir.IntType(32), INT.as_pointer()]).as_pointer()
+    header = builder.load(builder.inttoptr(builder.add(next(words), INT(object.__basicsize__)), fields))
+    data, dimensions, sizes = (builder.extract_value(header, index) for index in range(3))
+    size = cgutils.alloca_once_value(builder, INT(1))
+    with cgutils.for_range(builder, dimensions) as loop:
+        builder.store(builder.mul(builder.load(size), builder.load(builder.gep(sizes, [loop.index]))), size)
+    return cgutils.pack_struct(builder, [data, builder.load(size)])

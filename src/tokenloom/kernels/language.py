@@ -3,6 +3,7 @@
 An array is a flat `Buffer`: a pointer and a length, cheap to pass, with no negative indexes.
 Reading an integer from one gives an int64 and writing narrows it, so every integer in a kernel is an
 int64. Kernels neither allocate nor raise. Under NUMBA_BOUNDSCHECK=1 a stray access aborts the process.
+numba-cuda compiles the same dialect for a GPU.
 """
 
 import operator
@@ -46,6 +47,15 @@ register_model(Buffer)(
 )
 
 
+def for_gpu(builder: Any) -> bool:
+    return bool(builder.module.triple.startswith("nvptx"))
+
+
+def _alignment(builder: Any, kind: Buffer) -> int:
+    """Megatron's index arrays are not aligned. A GPU's are, and it would move an unaligned item byte by byte."""
+    return kind.item_bytes if for_gpu(builder) else 1
+
+
 def byte_size(builder: Any, kind: Buffer, buffer: Any) -> Any:
     return builder.mul(builder.extract_value(buffer, 1), INT(kind.item_bytes))
 
@@ -57,8 +67,8 @@ def address(builder: Any, kind: Buffer, buffer: Any, index: Any, size: Any) -> A
         negative = builder.icmp_signed("<", builder.or_(offset, size), INT(0))
         beyond = builder.icmp_signed(">", builder.add(offset, size), byte_size(builder, kind, buffer))
         with builder.if_then(builder.or_(negative, beyond), likely=False):
-            abort = ir.FunctionType(ir.VoidType(), [])
-            builder.call(cgutils.get_or_insert_function(builder.module, abort, "abort"), [])
+            abort, name = ir.FunctionType(ir.VoidType(), []), "llvm.trap" if for_gpu(builder) else "abort"
+            builder.call(cgutils.get_or_insert_function(builder.module, abort, name), [])
     return builder.gep(builder.extract_value(buffer, 0), [offset], inbounds=True)
 
 
@@ -71,15 +81,15 @@ def _item(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 def _get(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     kind = signature.args[0]
-    # Megatron's index arrays are not aligned.
-    item = context.unpack_value(builder, kind.dtype, _item(context, builder, signature, values), align=1)
+    pointer = _item(context, builder, signature, values)
+    item = context.unpack_value(builder, kind.dtype, pointer, _alignment(builder, kind))
     return context.cast(builder, item, kind.dtype, kind.register)
 
 
 def _set(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     kind = signature.args[0]
     item = context.cast(builder, values[2], signature.args[2], kind.dtype)
-    context.pack_value(builder, kind.dtype, item, _item(context, builder, signature, values), align=1)
+    context.pack_value(builder, kind.dtype, item, _item(context, builder, signature, values), _alignment(builder, kind))
     return context.get_dummy_value()
 
 

@@ -23,6 +23,16 @@ def _fill(array: Array, start: int, stop: int, value: int) -> None:
         array[at] = value
 
 
+@inlined
+def row_at(offsets: Array, place: int) -> int:
+    """The row that holds `place`, which must be below the last offset."""
+    row, high = 0, len(offsets) - 1
+    while high - row > 1:
+        middle = (row + high) // 2
+        row, high = (middle, high) if offsets[middle] <= place else (row, middle)
+    return row
+
+
 @compiled
 def frame_rows(spans: Array, form: Form, first_row: int, ids: Array, targets: Array) -> int:
     """Write all that is not a document's token: prefix, suffix, padding, and where there may be no target."""

@@ -13,10 +13,11 @@ from numba.core import cgutils
 from numba.core.typing import signature
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from tokenloom.kernels.language import INT, address, byte_size
+from tokenloom.kernels.language import INT, Buffer, address, byte_size
 
 BYTE, INT32 = ir.IntType(8), ir.IntType(32)
 LANES = ir.VectorType(BYTE, 64)
+STACK_ITEMS = 64
 
 
 class _Block(types.Type):  # type: ignore[misc]
@@ -26,21 +27,25 @@ class _Block(types.Type):  # type: ignore[misc]
 register_model(_Block)(lambda manager, kind: models.PrimitiveModel(manager, kind, LANES))
 
 
-def _operation(result: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """`result` is the type returned, or None for that of the first argument."""
+def _operation(
+    result: Any, in_python: Callable[..., Any] | None = None
+) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """`result` is the type returned, or None for that of the first argument. The GPU simulator runs `in_python`."""
 
     def register(generate: Callable[..., Any]) -> Callable[..., Any]:
+        operation = in_python or generate
+
         def typer(*kinds: Any) -> Any:
             widened = [types.int64 if isinstance(kind, types.Integer) else kind for kind in kinds]
             return signature(kinds[0] if result is None else result, *widened)
 
         arguments = list(inspect.signature(generate).parameters.values())[2:]
         typer.pysig = inspect.Signature(arguments)  # type: ignore[attr-defined]
-        type_callable(generate)(lambda context: typer)
-        lower_builtin(generate, types.VarArg(types.Any))(
+        type_callable(operation)(lambda context: typer)
+        lower_builtin(operation, types.VarArg(types.Any))(
             lambda context, builder, call, values: generate(builder, call.args, *values)
         )
-        return generate
+        return operation
 
     return register
 
@@ -117,11 +122,19 @@ def low_bits(builder: Any, kinds: Any, count: Any) -> Any:
     return builder.select(builder.icmp_signed("<", count, INT(64)), mask, INT(-1))
 
 
-@_operation(None)
+@_operation(None, lambda buffer, start, count: buffer[start : start + count])
 def part(builder: Any, kinds: Any, buffer: Any, start: Any, count: Any) -> Any:
     """`buffer[start : start + count]`."""
     pointer = address(builder, kinds[0], buffer, start, builder.mul(count, INT(kinds[0].item_bytes)))
     return cgutils.pack_struct(builder, [pointer, count])
+
+
+@_operation(Buffer(types.int32), lambda: [0] * STACK_ITEMS)
+def stack_buffer(builder: Any, kinds: Any) -> Any:
+    """STACK_ITEMS int32s that last until the calling function returns."""
+    with builder.goto_entry_block():
+        items = builder.alloca(ir.ArrayType(INT32, STACK_ITEMS))
+    return cgutils.pack_struct(builder, [builder.bitcast(items, cgutils.voidptr_t), INT(STACK_ITEMS)])
 
 
 @_operation(types.int64)

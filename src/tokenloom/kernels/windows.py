@@ -3,11 +3,27 @@
 A document's first `before` and last `after` tokens are left out.
 """
 
-from tokenloom.kernels.language import Array, compiled
+from tokenloom.kernels.language import Array, compiled, inlined
 from tokenloom.kernels.objects import new_integer
-from tokenloom.kernels.rows import copy_tokens, frame_rows, number_rows, put_span
+from tokenloom.kernels.rows import copy_tokens, frame_rows, number_rows, put_span, row_at
 from tokenloom.kernels.tables import LENGTH, OWNED_START, OWNED_STOP, SPAN_ITEMS, Form, Store
 from tokenloom.kernels.vectors import part
+
+
+@inlined
+def windows_over(length: int, size: int, step: int, truncate: int) -> int:
+    """How many windows cover `length` tokens."""
+    return 1 if truncate or length <= size else 1 + (length - size + step - 1) // step
+
+
+@inlined
+def own_share(spans: Array, row: int, size: int, step: int, follows: bool, goes_on: bool) -> None:
+    """Neighbours split what they share down the middle."""
+    overlap = size - step
+    if follows:
+        spans[row * SPAN_ITEMS + OWNED_START] = overlap - overlap // 2
+    if goes_on:
+        spans[row * SPAN_ITEMS + OWNED_STOP] = size - overlap // 2
 
 
 @compiled
@@ -18,9 +34,8 @@ def count_windows(
     total = 0
     for document in range(len(lengths)):
         firsts[document] = total
-        over = lengths[document] - ends - size
         if keep_empty or lengths[document]:
-            total += 1 if truncate or over <= 0 else 1 + (over + step - 1) // step
+            total += windows_over(lengths[document] - ends, size, step, truncate)
     firsts[len(lengths)] = total
     return total
 
@@ -37,23 +52,17 @@ def window_spans(
     windows: Array,
     spans: Array,
 ) -> int:
-    """A span for each of `windows`. Neighbours split what they share down the middle."""
-    document, overlap = 0, size - step
+    """A span for each of `windows`."""
+    document = 0
     for row in range(len(windows)):
         window = windows[row]
         document += window == firsts[document + 1]
         if not firsts[document] <= window < firsts[document + 1]:
-            document, high = 0, len(lengths)
-            while high - document > 1:
-                middle = (document + high) // 2
-                document, high = (middle, high) if firsts[middle] <= window else (document, middle)
+            document = row_at(firsts, window)
         skipped = (window - firsts[document]) * step
         length = max(0, min(size, lengths[document] - before - after - skipped))
         put_span(spans, row, row, column, document, min(before + skipped, lengths[document]), length)
-        if skipped:
-            spans[row * SPAN_ITEMS + OWNED_START] = overlap - overlap // 2
-        if window + 1 < firsts[document + 1]:
-            spans[row * SPAN_ITEMS + OWNED_STOP] = size - overlap // 2
+        own_share(spans, row, size, step, skipped > 0, window + 1 < firsts[document + 1])
     return 0
 
 
