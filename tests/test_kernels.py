@@ -91,7 +91,7 @@ def test_the_per_word_logic_is_plain_python(name, module):
 
     encode_word = __import__(f"tokenloom.kernels.words.{module}", fromlist=["_"]).encode_word
     tokenizer = tokenizer_of(name)
-    model, scratch = plain(tokenizer._choice[0]._model), tables.Scratch(*([0] * 999 for _ in range(4)))
+    model, scratch = plain(tokenizer._choice[0].model), tables.Scratch(*([0] * 999 for _ in range(4)))
     for word in (
         "Hello",
         " antidisestablishmentarianism",

@@ -1,13 +1,13 @@
 """Texts straight to padded token windows, for an encoder."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from operator import index
 from typing import Any
 
 import numpy as np
 
-from tokenloom import utf8
-from tokenloom.errors import check_index, import_extra
+from tokenloom import gpu, utf8
+from tokenloom.errors import TokenloomError, check_index, import_extra
 from tokenloom.kernels import tables
 from tokenloom.kernels.loader import Kernel
 from tokenloom.layouts.gather import NO_IDS, form_of, gather, number, stores_of
@@ -31,7 +31,7 @@ class _Cutter:
     ) -> None:
         frame: tuple[list[int], list[int]] = tokenizer.frame if special_tokens else ([], [])
         self._size = window_size(length, overlap, len(frame[0]) + len(frame[1]))
-        self._overlap, self._truncate = overlap, truncate
+        self.overlap, self.truncate = overlap, truncate
         self.form = form_of(length, tokenizer.pad_id if pad_id is None else pad_id, frame=frame)
         check_index("pad id", self.form.pad, 1 << 31)
         examples = np.empty(0, tokenizer.dtype), NO_IDS, np.empty(0, _INT32)
@@ -39,8 +39,14 @@ class _Cutter:
 
     def spans(self, ids: Ragged) -> Array:
         column = len(self.form.prefix)
-        layout = WindowLayout(ids.lengths, self._size, self._overlap, truncate=self._truncate, column=column)
+        layout = WindowLayout(ids.lengths, self._size, self.overlap, truncate=self.truncate, column=column)
         return layout.spans(np.arange(layout.rows))
+
+    def places(self, tokenizer: Tokenizer, texts: Ragged) -> Array:
+        """The character offsets of every window."""
+        sides, form = character_offsets(tokenizer, texts), self.form
+        spans, blank = self.spans(sides[0]), form._replace(pad=0, prefix=0 * form.prefix, suffix=0 * form.suffix)
+        return np.stack([_lay_out(side, spans, blank) for side in sides], axis=-1)
 
 
 def _lay_out(values: Ragged, spans: Array, form: tables.Form) -> Array:
@@ -98,10 +104,48 @@ class Windows:
         columns, owned = np.arange(self.input_ids.shape[1]), self.owned
         return (owned[:, :1] <= columns) & (columns < owned[:, 1:])
 
+    def owned_ranges(self) -> Array:
+        """int32 (rows, 3): each row's record, and the first and last column that it owns, or the first twice."""
+        start, stop = self.owned.T
+        return np.stack([self.record, start, np.maximum(start, stop - 1)], axis=1).astype(np.int32)
+
     def to_torch(self) -> dict[str, Any]:
         """Keyword arguments for a transformers model. The tensors share this object's memory."""
         torch = import_extra("torch", "torch")
         return {"input_ids": torch.from_numpy(self.input_ids), "attention_mask": torch.from_numpy(self.attention_mask)}
+
+    def to_host(self) -> "Windows":
+        """These windows with NumPy arrays, which are copies if the windows were cut on a GPU."""
+        return self
+
+
+class DeviceWindows(Windows):
+    """Windows whose arrays are on a GPU. Only `offsets`, which point into the host's strings, stay on the host."""
+
+    __slots__ = ("_device_rows",)
+
+    def __init__(self, tokens: Any, cutter: _Cutter, offsets: Array | None) -> None:
+        from tokenloom.layouts.gpu import DeviceRows
+
+        rows = self._device_rows = DeviceRows.of_windows(tokens, cutter.form, cutter.overlap, cutter.truncate)
+        super().__init__((rows.ids, rows.mask), tokens, cutter, None, offsets)
+
+    def _columns(self, which: int | slice, plus: int = 0) -> Any:
+        return self._device_rows.columns(which, plus)
+
+    @property
+    def owned_mask(self) -> Any:
+        return self._device_rows.owned_mask()
+
+    def owned_ranges(self) -> Any:
+        return self._device_rows.owned_ranges()
+
+    def to_torch(self) -> dict[str, Any]:
+        return self._device_rows.to_torch()
+
+    def to_host(self) -> Windows:
+        rows = self._device_rows
+        return Windows(rows.to_host(), rows.tokens.to_host(), self._cutter, None, self.offsets)
 
 
 def windows(
@@ -114,29 +158,49 @@ def windows(
     special_tokens: bool = True,
     offsets: bool = False,
     pad_id: int | None = None,
+    device: str = "cpu",
 ) -> Windows:
     """Cut each text into rows of `length` tokens, of which neighbours share `overlap`.
 
     `length` counts the special tokens, such as [CLS] and [SEP], that go around every window. `truncate`
-    keeps only each text's first window. `offsets` come from `tokenizers`, at its speed.
+    keeps only each text's first window. `offsets` come from `tokenizers`, at its speed. With
+    `device="cuda"` the texts are encoded and cut on the GPU, where the arrays stay.
     """
     if not isinstance(tokenizer, Tokenizer):
         tokenizer = Tokenizer(tokenizer)
     options = index(length), index(overlap), truncate, special_tokens, pad_id
     cutter = tokenizer.derived.get(options) or tokenizer.derived.setdefault(options, _Cutter(tokenizer, *options))
+    places = None
     if offsets:
+        if gpu.holds(texts):
+            raise TokenloomError("Character offsets are found on the host, and these texts are on a GPU. Give strings.")
         texts = utf8.joined_blocks(texts)
+        places = cutter.places(tokenizer, texts)
+    if device != "cpu" and gpu.is_gpu(device):
+        return DeviceWindows(tokenizer.encode(texts, device=device), cutter, places)
     ids = tokenizer.encode(texts)
 
     # A few short texts, as a server gets them, take one native call where the steps below take five.
-    if not offsets and (count := len(ids.offsets) - 1) <= _FEW_TEXTS:
+    if (count := len(ids.offsets) - 1) <= _FEW_TEXTS:
         rows = np.empty((2, count, length), _INT32)
         if cutter.whole_texts(ids.values, ids.offsets, rows):
-            return Windows(rows, ids, cutter, None, None)
+            return Windows(rows, ids, cutter, None, places)
 
-    spans, form, places = cutter.spans(ids), cutter.form, None
-    if offsets:
-        blank = form._replace(pad=0, prefix=0 * form.prefix, suffix=0 * form.suffix)
-        places = np.stack([_lay_out(side, spans, blank) for side in character_offsets(tokenizer, texts)], axis=-1)
+    spans, form = cutter.spans(ids), cutter.form
     # A row's one document is segment 1, so the segments are the mask.
     return Windows((_lay_out(ids, spans, form), number(spans, len(spans), form, _INT32)), ids, cutter, spans, places)
+
+
+def window_chunks(
+    texts: Any, tokenizer: Any, length: int, overlap: int = 0, **options: Any
+) -> Iterator[tuple[int, Windows]]:
+    """As `windows`, a chunk of whole texts at a time, for a result that would not fit in memory.
+
+    Each chunk comes with the index of its first text, from which its `record` counts.
+    """
+    tokenizer, first = Tokenizer.of(tokenizer), 0
+    # Even an empty text takes a row, so it counts as a text that would fill one.
+    chunks = [texts] if gpu.holds(texts) else map(Ragged.concat, gpu.chunks(utf8.blocks_of(texts), 4 * length))
+    for chunk in chunks:
+        yield first, windows(chunk, tokenizer, length, overlap, **options)
+        first += len(chunk)

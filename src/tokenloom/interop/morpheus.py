@@ -1,10 +1,9 @@
-"""NVIDIA Morpheus' NLP preprocessing stage, with no Morpheus, cuDF or GPU."""
+"""NVIDIA Morpheus' NLP preprocessing stage, with no need of Morpheus, cuDF or a GPU."""
 
 import os
 from typing import Any
 
-import numpy as np
-
+from tokenloom import gpu
 from tokenloom.errors import TokenloomError, check_at_least
 from tokenloom.ragged import Array
 from tokenloom.tokenizer.tokenizer import Tokenizer
@@ -30,7 +29,10 @@ class TensorMemory(dict[str, Array]):
 
 
 class PreprocessNLPStage:
-    """`stride` is the step between windows. Below 1 it is about three quarters of `sequence_length`."""
+    """`stride` is the step between windows. Below 1 it is about three quarters of `sequence_length`.
+
+    With `device="cuda"` the tensors are made on the GPU and stay there. `cupy.asarray` takes them without a copy.
+    """
 
     def __init__(
         self,
@@ -41,7 +43,9 @@ class PreprocessNLPStage:
         add_special_token: bool,
         stride: int = -1,
         column: str = "data",
+        device: str = "cpu",
     ) -> None:
+        gpu.check(device)
         size = sequence_length - 2 * add_special_token
         check_at_least("sequence_length", sequence_length, sequence_length - size + 1)
         if stride > sequence_length:
@@ -49,7 +53,7 @@ class PreprocessNLPStage:
                 f"stride is {stride}, and would skip tokens. Keep it to sequence_length, {sequence_length}."
             )
         step = stride if stride > 0 else max(1, sequence_length // 2 + sequence_length // 4)
-        self.column = column
+        self.column, self.device = column, device
         self._tokenizer = Tokenizer(vocab_hash_file, lowercase=do_lower_case, parse_special=True)
         self._shape = sequence_length, max(0, size - step)
         self._truncate, self._special_tokens = truncation, add_special_token
@@ -71,9 +75,15 @@ class PreprocessNLPStage:
         if self.column not in names:
             raise TokenloomError(f"There is no column {self.column!r}; the columns are: {names}. Pass column=.")
         texts = table[self.column]
+        # A cuDF column cannot be iterated.
+        texts = texts.to_arrow() if hasattr(texts, "to_arrow") else texts
         cut = windows(
-            texts, self._tokenizer, *self._shape, truncate=self._truncate, special_tokens=self._special_tokens, pad_id=0
+            texts,
+            self._tokenizer,
+            *self._shape,
+            truncate=self._truncate,
+            special_tokens=self._special_tokens,
+            pad_id=0,
+            device=self.device,
         )
-        start, stop = cut.owned.T
-        seq_ids = np.stack([cut.record, start, np.maximum(start, stop - 1)], axis=1).astype(np.int32)
-        return TensorMemory(input_ids=cut.input_ids, input_mask=cut.attention_mask, seq_ids=seq_ids)
+        return TensorMemory(input_ids=cut.input_ids, input_mask=cut.attention_mask, seq_ids=cut.owned_ranges())

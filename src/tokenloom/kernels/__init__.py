@@ -1,1 +1,1 @@
-"""Everything that Numba compiles. Other packages import only `loader` and `tables`."""
+"""Everything that Numba compiles. Other packages import only `loader`, `tables` and, for a GPU, `gpu`."""

@@ -66,9 +66,13 @@ def choose_engine(reference: Reference, wanted: str) -> tuple[Engine, list[str]]
     return reference, reasons
 
 
-def _probe(engine: Engine, reference: Reference) -> None:
+def probes_of(reference: Reference) -> list[str]:
     added = [token.content for token in reference.active_tokens.values()]
-    probes = [*PROBES, *(f"a{token}b {token} c{token}{token}" for token in added[:8] + added[-8:])]
+    return [*PROBES, *(f"a{token}b {token} c{token}{token}" for token in added[:8] + added[-8:])]
+
+
+def _probe(engine: Engine, reference: Reference) -> None:
+    probes = probes_of(reference)
     texts = utf8.from_strings(probes)
     ids, doubtful = engine.encode(texts)
     expected = reference.encode(texts)[0].to_list()

@@ -1,6 +1,7 @@
 """Cut long texts where the ids cannot change, so that threads share them and the reference's memory is bounded."""
 
 import re
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -58,6 +59,16 @@ class Slicer:
             while place := _PLACE.search(texts.values.data, at + size, end):
                 cuts.append(at := place.start())
         return _cut(texts, np.array(cuts, np.int64), self._skip)
+
+    def blocks(self, texts: Any, firsts: list[Array]) -> Iterator[Ragged]:
+        """Any collection of texts as blocks of slices. `firsts` is filled with the parts of what `slice` gives."""
+        firsts.append(np.zeros(1, np.int64))
+        total = 0
+        for block in utf8.blocks_of(texts):
+            sliced, starts = self.slice(block, utf8.BLOCK_BYTES // 2)
+            firsts.append(starts[1:] + total)
+            total += len(sliced)
+            yield from sliced.blocks(utf8.BLOCK_BYTES)
 
     @cached_property
     def _skip(self) -> int | None:

@@ -4,12 +4,12 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from itertools import chain, islice
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 import tokenizers
 
-from tokenloom import utf8
+from tokenloom import gpu
 from tokenloom.errors import TokenloomError, check_at_least, check_choice
 from tokenloom.ragged import Array, Ragged
 from tokenloom.threads import available_cores, ordered_map
@@ -17,6 +17,10 @@ from tokenloom.tokenizer.definition import Definition, load_definition
 from tokenloom.tokenizer.engine import ENGINES, Engine, choose_engine
 from tokenloom.tokenizer.reference import BATCH_BYTES, Reference
 from tokenloom.tokenizer.slices import Slicer
+
+if TYPE_CHECKING:
+    from tokenloom.gpu.ragged import DeviceRagged
+    from tokenloom.tokenizer.words.gpu import GpuEngine
 
 _SHORT_LIST = 1000
 _USUAL_ENDS = ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>")
@@ -52,6 +56,7 @@ class Tokenizer:
         self.reference = Reference(self.definition, parse_special)
         self._slicer = Slicer(self.reference)
         self._encode_list: Callable[[list[Any]], Ragged | None] = self._first_list
+        self._gpu_engines: dict[int, GpuEngine] = {}
         self.derived: dict[object, Any] = {}  # where other modules keep what they prepared for this tokenizer
 
     @classmethod
@@ -145,29 +150,41 @@ class Tokenizer:
             )
         return int(id_)
 
-    def encode(self, texts: Iterable[str | None] | Any, workers: int | None = None) -> Ragged:
+    @overload
+    def encode(self, texts: Any, workers: int | None = None, device: Literal["cpu"] = "cpu") -> Ragged: ...
+    @overload
+    def encode(self, texts: Any, workers: int | None = None, device: str = "cpu") -> "Ragged | DeviceRagged": ...
+    def encode(
+        self, texts: Iterable[str | None] | Any, workers: int | None = None, device: str = "cpu"
+    ) -> "Ragged | DeviceRagged":
         """A row of ids for each text, with no BOS, EOS or [CLS] added.
 
         `texts` are strings, or a column that exports Arrow. None gives an empty row, and half a
-        surrogate pair counts as U+FFFD.
+        surrogate pair counts as U+FFFD. With `device="cuda"` the work is done on the GPU, where
+        the ids stay. The texts may then be there too, as a `Ragged` of UTF-8 bytes.
         """
+        if device != "cpu" and gpu.is_gpu(device):
+            return self._encode_on_gpu(texts, device)
         if type(texts) is list and (few := self._encode_list(texts)) is not None:
             return few
         return self._encode_many(texts, workers)
 
+    def _encode_on_gpu(self, texts: Any, device: str) -> "DeviceRagged":
+        with gpu.using(device) as index:
+            if index not in self._gpu_engines:
+                from tokenloom.tokenizer.words.gpu import GpuEngine
+
+                engine = GpuEngine(self.reference, *self._choice, self._slicer)
+                engine.probe(self.reference, self.encode)
+                self._gpu_engines[index] = engine
+            return self._gpu_engines[index].encode(texts, self.encode)
+
     def _encode_many(self, texts: Any, workers: int | None) -> Ragged:
+        if gpu.holds(texts):
+            raise TokenloomError('These texts are on a GPU. Pass device="cuda", or copy them to the host.')
         self._choice  # noqa: B018 - chosen before any thread needs it
-        firsts, total = [np.zeros(1, np.int64)], 0
-
-        def slices() -> Iterable[Ragged]:
-            nonlocal total
-            for block in utf8.blocks_of(texts):
-                sliced, starts = self._slicer.slice(block, utf8.BLOCK_BYTES // 2)
-                firsts.append(starts[1:] + total)
-                total += len(sliced)
-                yield from sliced.blocks(utf8.BLOCK_BYTES)
-
-        blocks = iter(slices())
+        firsts: list[Array] = []
+        blocks = self._slicer.blocks(texts, firsts)
         head = list(islice(blocks, 2))
         if not head:
             return Ragged.from_lists([], self.dtype)

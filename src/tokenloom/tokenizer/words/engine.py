@@ -63,7 +63,7 @@ class WordEngine:
             (key, source_digest("tokenizer"), source_digest("kernels")),
             lambda: dump_tables(family.derive(reference)),
         )
-        self._model, self._added = load_tables(stored), added_table(matchable_tokens(reference))
+        self.model, self.added = load_tables(stored), added_table(matchable_tokens(reference))
         self._kernel, self._dtype = _KERNELS[reference.model_type], reference.dtype
         self._idle: list[_Worker] = []
 
@@ -81,8 +81,8 @@ class WordEngine:
         ids = worker.ids if room <= len(worker.ids) else np.empty(room, self._dtype)
         while True:
             count = self._kernel(
-                self._model,
-                self._added,
+                self.model,
+                self.added,
                 worker.cache,
                 scratch,
                 request,
@@ -108,7 +108,7 @@ class WordEngine:
         worker, doubtful = self._hire(), np.empty(0, bool)
         request, offsets, id_offsets, slots = (np.zeros(size, np.int64) for size in (1, FEW_TEXTS, FEW_TEXTS, 2))
         arrays = request, np.empty(FEW_BYTES, np.uint8), offsets, worker.ids, id_offsets
-        arguments = self._model, self._added, worker.cache, worker.scratch, *arrays, doubtful
+        arguments = self.model, self.added, worker.cache, worker.scratch, *arrays, doubtful
         handles = tables.Handles(*map(id, (None, np.empty, Ragged, self._dtype, offsets.dtype)))
         entry, words = self._kernel.entry(*arguments)
         return _encode_list.builtin(
