@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from tokenloom.tokenizer.cudf import write_hash_file as write_hash_file
     from tokenloom.tokenizer.tokenizer import Tokenizer as Tokenizer
     from tokenloom.windowing import Windows as Windows
+    from tokenloom.windowing import window_chunks as window_chunks
     from tokenloom.windowing import windows as windows
 
 # Names load on first use, so that `tokenloom --help` pays for none of them.
@@ -55,6 +56,7 @@ _HOMES = {
     "find": "search.finder",
     "find_line": "search.lines",
     "next_tokens": "search.finder",
+    "window_chunks": "windowing",
     "windows": "windowing",
     "write_hash_file": "tokenizer.cudf",
 }

@@ -168,3 +168,11 @@ def test_what_cannot_give_a_right_result_is_refused(tmp_path):
     for source, options, message in refusals:
         with pytest.raises(tl.TokenloomError, match=message):
             tl.Model(source, **options).load()
+
+
+def test_a_gpu_gives_the_results_of_the_cpu():
+    import torch
+
+    if not torch.cuda.is_available():
+        pytest.skip("this needs an NVIDIA GPU and a CUDA build of torch")
+    assert_same(tl.Model(tiny(), device="cuda").predict([*TEXTS, LONG]), model_of(tiny()).predict([*TEXTS, LONG]))

@@ -4,7 +4,6 @@ from functools import cached_property
 
 import numpy as np
 
-import tokenloom.layouts.locate  # noqa: F401
 from tokenloom.kernels import tables
 from tokenloom.kernels.loader import Kernel
 from tokenloom.layouts.spans import make_spans, merge_spans

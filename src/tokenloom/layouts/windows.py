@@ -4,7 +4,7 @@ import numpy as np
 
 from tokenloom.errors import TokenloomError, check_at_least
 from tokenloom.kernels.loader import Kernel
-from tokenloom.layouts.spans import empty_spans
+from tokenloom.layouts.spans import each_between, empty_spans
 from tokenloom.ragged import Array
 
 _count_windows = Kernel("windows.count_windows")
@@ -48,3 +48,8 @@ class WindowLayout:
         spans = empty_spans(len(rows))
         _window_spans(self._lengths, self.firsts, *self._shape, rows, spans)
         return spans
+
+    def rows_with(self, documents: Array, starts: Array, stops: Array, key: int = 0) -> tuple[Array, Array]:
+        (before, _, size, step, _), firsts = self._shape, self.firsts[documents]
+        lows, highs = np.maximum((starts - before - size) // step + 1, 0), (stops - before - 1) // step + 1
+        return each_between(firsts + lows, np.minimum(firsts + highs, self.firsts[documents + 1]))

@@ -1,16 +1,16 @@
 """`Model`: texts in, and exactly one result for each out."""
 
 import os
-import re
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from importlib.metadata import version
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import msgspec
 import numpy as np
 
-from tokenloom import utf8
+from tokenloom import gpu, utf8
 from tokenloom.cache import cached, source_digest
 from tokenloom.errors import TokenloomError, check_at_least, check_choice, import_extra
 from tokenloom.inference.models.batching import FOLDS, batches_by_length, fold
@@ -69,8 +69,7 @@ def _check(options: dict[str, Any]) -> None:
     check_choice("fold", options["fold"], FOLDS)
     check_choice("dtype", options["dtype"], ("float32", "bfloat16", "float16"))
     check_choice("engine", options["engine"], ("auto", "torch"))
-    if not re.fullmatch(r"cpu|cuda(:\d+)?", options["device"]):
-        raise TokenloomError(f"The device is {options['device']!r}. Give cpu, cuda or cuda:N.")
+    gpu.is_gpu(options["device"])
     for name in ("length", "batch_tokens", "workers"):
         check_at_least(name, 1 if options[name] is None else options[name], 1)
 
@@ -82,7 +81,7 @@ class Model:
     """
 
     def __init__(self, source: str | os.PathLike[str] | ModelFiles, **options: Unpack[ModelOptions]) -> None:
-        self.options: dict[str, Any] = DEFAULTS | options
+        self.options: dict[str, Any] = DEFAULTS | options | {"device": str(options.get("device", "cpu"))}
         _check(self.options)
         self.files = source if isinstance(source, ModelFiles) else ModelFiles(source)
 
@@ -146,6 +145,12 @@ class Model:
         definition = Definition(self.files.name, card.tokenizer, card.named_tokens, exact_scores=True)
         return Tokenizer(definition, parse_special=self.options["parse_special"])
 
+    @cached_property
+    def _cuts_on(self) -> str:
+        """The model's device, if it can tokenize: that takes WordPiece and the `cuda` extra."""
+        is_wordpiece = (self.tokenizer.reference.model_type, self.tokenizer.engine) == ("WordPiece", "words")
+        return str(self.options["device"]) if is_wordpiece and find_spec("numba_cuda") else "cpu"
+
     def scores(self, texts: Any, progress: Callable[[float], object] | None = None) -> Array:
         """float32, with a row for each text: a score for each label, or its embedding.
 
@@ -163,12 +168,14 @@ class Model:
     def _score(self, texts: Ragged, parts: list[Array]) -> Iterator[float]:
         """Append the texts' scores to `parts`, yielding each batch's share of the work."""
         (card, runner), options = self._loaded, self.options
+        shape = self.length, options["overlap"]
         cut = windows(
-            texts, self.tokenizer, self.length, options["overlap"], truncate=options["truncate"], pad_id=card.pad_id
+            texts, self.tokenizer, *shape, truncate=options["truncate"], pad_id=card.pad_id, device=self._cuts_on
         )
-        ids, mask = cut.input_ids, cut.attention_mask
+        is_graph = isinstance(runner, Graph)
+        ids, mask = (cut.input_ids, cut.attention_mask) if is_graph else cut.to_torch().values()
         mask[:, 0] = 1  # with no special tokens, an empty text would leave nothing to attend to
-        lengths, is_graph = mask.sum(axis=1), isinstance(runner, Graph)
+        lengths = np.array(mask.sum(1).tolist())
         tokens = options["batch_tokens"] or _BATCH_TOKENS["onnx" if is_graph else options["device"][:4]]
         batches = list(batches_by_length(lengths, tokens, padded=card.ignores_padding))
 
@@ -181,7 +188,7 @@ class Model:
             outputs.append(output)
             yield lengths[rows].sum() / total
         scores = card.activate(np.concatenate(outputs)[np.argsort(np.concatenate(batches))])
-        scores = fold(scores, cut.record, np.diff(cut.owned)[:, 0], options["fold"])
+        scores = fold(scores, np.asarray(cut.record), np.diff(np.asarray(cut.owned))[:, 0], options["fold"])
         if not np.isfinite(scores).all():
             raise TokenloomError(f"{self.files.name} gave a result that is not a number. Check its weights and dtype.")
         parts.append(card.activate(scores) if card.activation == "normalize" else scores)

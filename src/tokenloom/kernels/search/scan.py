@@ -4,7 +4,6 @@ A scan looks cheaply for a place worth checking. The index gives such places out
 """
 
 from tokenloom.kernels.language import Array, compiled, inlined
-from tokenloom.kernels.search.lanes import equal_items
 from tokenloom.kernels.search.tables import (
     AFTER,
     BEFORE,
@@ -18,7 +17,7 @@ from tokenloom.kernels.search.tables import (
     Phrase,
 )
 from tokenloom.kernels.tables import Store
-from tokenloom.kernels.vectors import lowest_bit, prefetch
+from tokenloom.kernels.vectors import equal_items, lowest_bit, prefetch
 
 
 @compiled
