@@ -25,6 +25,10 @@ class InputError(TokenloomError):
         return f"{place}: {self.cause}. {self.remedy}"
 
 
+class StorageError(InputError):
+    """A store refused a request, or kept failing it. `path` is the object's address."""
+
+
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:
     if value not in choices:
         raise TokenloomError(f"{name} is {value!r}. Choose one of: {', '.join(map(str, choices))}.")

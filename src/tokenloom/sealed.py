@@ -2,13 +2,12 @@
 
 import json
 import re
-from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
 from tokenloom.errors import InputError
-from tokenloom.storage import digest, write_atomically
+from tokenloom.storage import Location, digest, write_atomically
 
 Content = TypeVar("Content")
 
@@ -17,22 +16,23 @@ def _checksum(fields: dict[str, Any]) -> str:
     return digest(json.dumps(fields, sort_keys=True).encode())
 
 
-def write(path: Path, content: object, format: str, version: int) -> None:
+def write(path: Location, content: object, format: str, version: int) -> None:
     fields = {"format": format, "version": version, **msgspec.to_builtins(content)}
     # Python's `json`, since it alone can write a file name that is not UTF-8.
     write_atomically(path, json.dumps(fields | {"checksum": _checksum(fields)}, indent=1).encode() + b"\n")
 
 
-def has_format(path: Path, format: str) -> bool:
+def has_format(path: Location, format: str) -> bool:
     """Whether a file starts as one of this format does, damaged or not."""
     with path.open("rb") as file:
         return re.match(rb'\s*\{\s*"format":\s*"%b"' % format.encode(), file.read(200)) is not None
 
 
-def read(path: Path, kind: type[Content], format: str, version: int) -> Content:
+def read(path: Location, kind: type[Content], format: str, version: int) -> Content:
     remedy = "Restore it from a copy, or make it again."
+    data = path.read_bytes()
     try:
-        fields = json.loads(path.read_bytes())
+        fields = json.loads(data)
     except (ValueError, RecursionError) as error:
         raise InputError(str(path), getattr(error, "lineno", None), "the file is not valid JSON", remedy) from None
     if not isinstance(fields, dict) or fields.get("format") != format:

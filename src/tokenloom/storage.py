@@ -1,38 +1,137 @@
-"""Content hashes, and writes that are whole or absent."""
+"""Files on a disk or in a store: their addresses, content hashes, and writes that are whole or absent."""
 
+import contextlib
 import os
-from collections.abc import Iterator
+import posixpath
+import re
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import BinaryIO, NamedTuple, TypeAlias, TypeVar
 
 import xxhash
 
+from tokenloom.remote.failures import refuse_credentials
+from tokenloom.remote.path import CONNECTIONS, Remote, Status
+from tokenloom.threads import ordered_map
+
 Hasher = xxhash.xxh3_128
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+Location: TypeAlias = Path | Remote
+Address: TypeAlias = "str | os.PathLike[str] | Remote"
+
+_SCHEME = re.compile(r"(?!file://)[a-z][a-z0-9+]+://", re.IGNORECASE)
+
+
+def is_remote(address: Address) -> bool:
+    return _SCHEME.match(str(address)) is not None
+
+
+def locate(address: Address) -> Location:
+    """The path object for a local path, or for an address such as `s3://bucket/key`."""
+    if isinstance(address, Remote):
+        return address
+    if not is_remote(address):
+        return Path(os.fspath(address).removeprefix("file://"))
+    refuse_credentials(str(address))
+    return Remote(str(address).rstrip("/"))
+
+
+def absolute(address: Address) -> Location:
+    """As `locate`, with the same meaning in any working folder."""
+    path = locate(address)
+    return path if isinstance(path, Remote) else Path(os.path.abspath(path.expanduser()))
+
+
+def relative(path: Location, folder: Location) -> str:
+    """How a file in `folder` names `path`: relatively on one disk or in one bucket, and otherwise in full."""
+    if isinstance(path, Path) and isinstance(folder, Path):
+        # Through real folders, since ".." does not come back through a link.
+        return os.path.relpath(path.parent.resolve() / path.name, folder.resolve())
+    same_bucket = str(path).split("/")[:3] == str(folder).split("/")[:3]
+    return posixpath.relpath(f"/{path}", f"/{folder}") if same_bucket else str(absolute(path))
+
+
+def follow(folder: Location, name: str) -> Location:
+    """The inverse of `relative`."""
+    if is_remote(name) or name.startswith("/"):
+        return locate(name)
+    for part in name.split("/"):
+        folder = folder.parent if part == ".." else folder if part == "." else folder / part
+    return folder
+
+
+def for_each(place: Address, request: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Small requests to one place: side by side in a store, where each waits on the network, and in turn on a disk."""
+    return list(ordered_map(request, items, CONNECTIONS if is_remote(place) else 1))
+
+
+class Stamp(NamedTuple):
+    """What a file's metadata says of its content."""
+
+    size: int
+    version: str  # if this or the size differs, the file has been written
+    proof: str  # if this is the same and not empty, it has not
+
+    @classmethod
+    def of(cls, status: os.stat_result | Status) -> "Stamp":
+        size = status.st_size
+        if isinstance(status, Status):
+            return cls(size, status.tag or str(status.st_mtime_ns), status.tag and f"{size} {status.tag}")
+        # A program can set a file's mtime back, but not its ctime.
+        return cls(size, str(status.st_mtime_ns), f"{size} {status.st_mtime_ns} {status.st_ctime_ns}")
+
+
+def stamp(path: Address) -> Stamp:
+    return Stamp.of(locate(path).stat())
+
+
+def stamps_in(folder: Location) -> dict[str, Stamp]:
+    """By name, from one listing. A folder that does not exist is empty."""
+    if isinstance(folder, Remote):
+        return {name: Stamp.of(status) for name, status in folder.listing().items()}
+    stamps = {}
+    for path in folder.glob("*"):
+        with contextlib.suppress(FileNotFoundError):
+            stamps[path.name] = stamp(path)
+    return stamps
 
 
 def digest(data: bytes) -> str:
     return xxhash.xxh3_128_hexdigest(data)
 
 
-def read_range(path: str | Path, start: int = 0, stop: int | None = None) -> Iterator[memoryview]:
+def open_file(path: Address, stop: int | None = None) -> BinaryIO:
+    """Open for reading. A caller that reads no further than `stop` saves a store needless requests by saying so."""
+    path = locate(path)
+    return path.open("rb", stop=stop) if isinstance(path, Remote) else path.open("rb")
+
+
+def read_range(path: Address, start: int = 0, stop: int | None = None) -> Iterator[memoryview]:
     """Yield a file's bytes in chunks. Each is valid until the next is asked for."""
-    with Path(path).open("rb", buffering=0) as file:
-        left = (os.fstat(file.fileno()).st_size if stop is None else stop) - start
+    with open_file(path, stop) as file:
+        left = (file.seek(0, os.SEEK_END) if stop is None else stop) - start
         buffer = memoryview(bytearray(max(0, min(left, 4 << 20))))
         file.seek(start)
-        while left > 0 and (size := file.readinto(buffer[:left])):
+        while left > 0 and (size := file.readinto(buffer[:left])):  # type: ignore[attr-defined]
             left -= size
             yield buffer[:size]
 
 
-def digest_file(path: str | Path) -> str:
+def digest_file(path: Address) -> str:
     hasher = Hasher()
     for chunk in read_range(path):
         hasher.update(chunk)
     return hasher.hexdigest()
 
 
-def sync(path: Path) -> None:
-    """Wait until a file, or a folder's list of names, would survive a power cut."""
+def sync(path: Location) -> None:
+    """Wait until a file, or a folder's list of names, would survive a power cut. A store's already would."""
+    if isinstance(path, Remote):
+        return
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -40,11 +139,36 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def write_atomically(path: Path, data: bytes) -> None:
-    temporary = path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
+def move(finished: Path, path: Location) -> None:
+    """Put a complete local file in its place at once: by a rename within a disk, or as one object."""
+    if isinstance(path, Remote):
+        path.upload(finished)
+        finished.unlink()
+    else:
+        finished.replace(path)
+
+
+@contextlib.contextmanager
+def writing(path: Location) -> Iterator[BinaryIO]:
+    """A seekable file that appears at `path` only if the block ends without an error.
+
+    A store's file is gathered in the temporary folder, so that a failed upload can be repeated.
+    """
+    hidden = f".{path.name}.{os.urandom(6).hex()}.tmp"
+    temporary = Path(tempfile.gettempdir(), hidden) if isinstance(path, Remote) else path.with_name(hidden)
+    mode = 0o600 if isinstance(path, Remote) else 0o666
     try:
-        temporary.write_bytes(data)
+        with open(temporary, "x+b", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            yield file
         sync(temporary)
-        temporary.replace(path)
+        move(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def write_atomically(path: Location, data: bytes) -> None:
+    if isinstance(path, Remote):
+        path.write_bytes(data)
+        return
+    with writing(path) as file:
+        file.write(data)

@@ -15,6 +15,7 @@ from tokenloom.kernels import tables
 from tokenloom.ragged import Array, Ragged
 from tokenloom.records.records import WHOLE_RECORD, Block, Context, Field, Records, assemble, missing_field, not_text
 from tokenloom.records.window import BLOCK_BYTES
+from tokenloom.storage import is_remote, open_file
 
 _MOST_ROWS = 1 << 16
 
@@ -35,11 +36,15 @@ def _rows_per_block(rows: int, size: int) -> int:
     return max(1, -(-rows // max(1, round(size / BLOCK_BYTES))))
 
 
+def _open(path: str) -> Any:
+    return pa.PythonFile(open_file(path), "r") if is_remote(path) else pa.OSFile(path)
+
+
 def open_parquet(path: str) -> Any:
     import pyarrow.parquet as pq
 
     # Pages are streamed, so that a row group of any size takes little memory.
-    return pq.ParquetFile(pa.OSFile(path), buffer_size=BLOCK_BYTES, pre_buffer=False, page_checksum_verification=True)
+    return pq.ParquetFile(_open(path), buffer_size=BLOCK_BYTES, pre_buffer=False, page_checksum_verification=True)
 
 
 def read_parquet(context: Context, first_row: int, rows: int | None, stored_bytes: int) -> Iterator[Block]:
@@ -66,7 +71,7 @@ def read_parquet(context: Context, first_row: int, rows: int | None, stored_byte
 
 
 def read_arrow_file(context: Context, stored_bytes: int) -> Iterator[Block]:
-    with arrow_errors(context.path, "Arrow"), pa.OSFile(context.path) as file:
+    with arrow_errors(context.path, "Arrow"), _open(context.path) as file:
         indexed = file.read(6) == b"ARROW1"
         file.seek(0)
         reader = pa.ipc.open_file(file) if indexed else pa.ipc.open_stream(file)

@@ -5,7 +5,6 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from tokenloom.errors import InputError, TokenloomError
@@ -15,6 +14,7 @@ from tokenloom.records.pieces import Piece
 from tokenloom.records.records import Block, Context, Records
 from tokenloom.records.streams import COMPRESSED_SUFFIXES, Stored
 from tokenloom.records.window import BLOCK_BYTES, Window
+from tokenloom.storage import open_file
 
 _MOST_JOINED = 256
 _TABLES = {b"PAR1": "parquet", b"ARROW1\0": "arrow"}
@@ -29,7 +29,7 @@ _FOREIGN = {
 def read_piece(context: Context, piece: Piece) -> Iterator[Block]:
     if piece.path == STDIN and sys.stdin is None:
         raise InputError(context.path, None, "standard input is closed", "Pipe the records in, or name a file.")
-    with contextlib.nullcontext(sys.stdin.buffer) if piece.path == STDIN else Path(piece.path).open("rb") as file:
+    with contextlib.nullcontext(sys.stdin.buffer) if piece.path == STDIN else open_file(piece.path, piece.stop) as file:
         if piece.start:
             file.seek(piece.start)
         stored = Stored(file, None if piece.stop is None else piece.size, opening=not piece.start)

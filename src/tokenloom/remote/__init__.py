@@ -1,0 +1,1 @@
+"""Files at fsspec addresses. fsspec itself is imported only when one is used."""
