@@ -2,17 +2,20 @@
 
 import re
 import time
-from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from tokenloom.cli import reading
-from tokenloom.cli.inspect import print_ledger
+from tokenloom.cli import reading, running
+from tokenloom.cli.inspect import RECORDS, print_ledger
 from tokenloom.cli.terminal import JsonFlag, option, place, print_json, print_legend, print_stretches, progress_bar, say
 from tokenloom.errors import TokenloomError
 
+if TYPE_CHECKING:
+    from tokenloom.corpus.parts import PartReport
+
 _TUNING = "Fine-tuning"
+_WRITING = ("out", "workers", "executor", "ray_address", "part", "finish", "overwrite")
 _UNITS = {"": 1, "b": 1} | {
     prefix + suffix: base ** (power + 1)
     for power, prefix in enumerate("kmgt")
@@ -29,11 +32,13 @@ def _byte_count(size: str) -> int:
 
 def build(
     context: typer.Context,
-    inputs: Annotated[list[str], typer.Argument(help="Files, folders or globs, or - for standard input.")],
+    inputs: Annotated[list[str], typer.Argument(help="Files, folders, globs or addresses, or - for standard input.")],
     tokenizer: Annotated[
         str, typer.Option("--tokenizer", "-t", help="A hub name, a folder, a tokenizer.json or a vocab.txt.")
     ],
-    out: Annotated[Path | None, typer.Option("--out", "-o", help="The folder for the corpus.")] = None,
+    out: Annotated[
+        str | None, typer.Option("--out", "-o", help="The folder for the corpus, or an address such as s3://….")
+    ] = None,
     text: reading.Text = None,
     keep: Annotated[str, option("Reading", "Fields to copy to the source map, such as id,url.")] = "",
     format: reading.Format = None,
@@ -70,9 +75,16 @@ def build(
         option("Tokens", "auto, words, gigatoken or tokenizers. All give the same ids.", metavar="NAME"),
     ] = "auto",
     workers: Annotated[
-        int | None, option("Running", "Threads that parse and tokenize.", show_default="all cores")
+        int | None, option("Running", "Threads, or with Ray the most tasks at once.", show_default="all cores")
     ] = None,
-    executor: Annotated[Literal["local"], option("Running", "Where shards are made.")] = "local",
+    executor: running.Executor = "local",
+    ray_address: running.RayAddress = None,
+    part: Annotated[
+        str | None, option("Running", "Make only share I of N, from 0, as one job of an array.", metavar="I/N")
+    ] = None,
+    finish: Annotated[
+        bool, option("Running", "After the parts: write the manifest, or name the parts that are missing.", "--finish")
+    ] = False,
     shard_size: Annotated[
         int, option("Running", "Input for each shard, as stored.", parser=_byte_count, metavar="BYTES")
     ] = "1GiB",  # type: ignore[assignment]
@@ -93,15 +105,15 @@ def build(
                 r"\\([nt\\])", lambda escape: {"n": "\n", "t": "\t"}.get(escape[1], "\\"), options[name]
             )
     if preview:
-        _preview(
-            {name: value for name, value in options.items() if name not in ("out", "workers", "executor", "overwrite")},
-            json,
-        )
+        _preview({name: value for name, value in options.items() if name not in _WRITING}, json)
         return
-    if out is None:
+    if not out:
         raise TokenloomError("Name the folder for the corpus with --out, or pass --preview.")
     with progress_bar("Building") as progress:
         corpus = builder.build(**options, progress=progress)
+    if part is not None:
+        _print_part(corpus, round(time.perf_counter() - started, 2), json)
+        return
     assert corpus.manifest
     report = summarize_build(corpus, corpus.manifest)
     report["seconds"] = round(time.perf_counter() - started, 2)
@@ -110,6 +122,19 @@ def build(
         return
     say(f"Built {corpus.path} in {report['seconds']} s, with the {report['tokenizer']['engine']} engine.")
     print_ledger(report)
+
+
+def _print_part(made: "PartReport", seconds: float, json: bool) -> None:
+    from msgspec.structs import asdict
+
+    (number, total), counts = made.part, asdict(made.counts)
+    if json:
+        report = {"path": str(made.path), "part": number, "parts": total, "shards": made.shards}
+        print_json(report | counts | {"seconds": seconds})
+        return
+    say(f"Part {number}/{total} of {made.path} is done in {seconds} s: {len(made.shards):,} shard(s).")
+    say(RECORDS.format(**counts))
+    say("When every part is done, run the same command with --finish in place of --part.")
 
 
 def _preview(options: dict[str, Any], json: bool) -> None:

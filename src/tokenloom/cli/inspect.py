@@ -1,15 +1,18 @@
 """`tokenloom info` and `tokenloom verify`."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from tokenloom.cli.terminal import JsonFlag, near, print_columns, print_json, say
 
-CorpusArgument = Annotated[Path, typer.Argument(help="A corpus folder, or the prefix of a Megatron .bin/.idx pair.")]
+# Text and not a `Path`, which would make s3:/bucket of s3://bucket.
+CorpusArgument = Annotated[
+    str, typer.Argument(help="A corpus folder, or the prefix of a Megatron .bin/.idx pair, on a disk or in a store.")
+]
 TokenizerOption = Annotated[str | None, typer.Option("--tokenizer", "-t", help="The tokenizer of a foreign corpus.")]
 
+RECORDS = "{records:,} records = {documents:,} documents + {empty:,} empty + {skipped:,} skipped"
 _LISTED = 10
 _BAR = 40
 
@@ -17,7 +20,7 @@ _BAR = 40
 def print_ledger(report: dict[str, Any]) -> None:
     """Account for every record."""
     if "records" in report:
-        say("{records:,} records = {documents:,} documents + {empty:,} empty + {skipped:,} skipped".format(**report))
+        say(RECORDS.format(**report))
     else:
         say("{documents:,} documents".format(**report))
     say("{tokens:,} tokens as {dtype}, in {shards:,} shard(s)".format(**report))

@@ -1,6 +1,5 @@
 """`tokenloom plan`."""
 
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
@@ -14,8 +13,8 @@ _REPLAY = "Replaying a Megatron or GPT-NeoX run"
 
 def plan(
     context: typer.Context,
-    corpora: Annotated[list[Path], typer.Argument(help="Corpus folders or .bin/.idx prefixes. Several make a blend.")],
-    out: Annotated[Path, typer.Option("--out", "-o", help="The run file to write.")],
+    corpora: Annotated[list[str], typer.Argument(help="Corpus folders or .bin/.idx prefixes. Several make a blend.")],
+    out: Annotated[str, typer.Option("--out", "-o", help="The run file to write.")],
     seq_len: Annotated[int, option("Rows", "Tokens in a row.")],
     batch_size: Annotated[int, option("Rows", "Rows in a step, over all devices.")],
     layout: Annotated[
@@ -45,9 +44,9 @@ def plan(
     packing: Annotated[str, option(_REPLAY, "GPT-NeoX's pack_impl.")] = "packed",
     allow_chopped: Annotated[bool, option(_REPLAY, "GPT-NeoX's allow_chopped.")] = True,
     round_size: Annotated[int | None, option(_REPLAY, "GPT-NeoX's micro-batch size × data-parallel size.")] = None,
-    labels: Annotated[list[Path] | None, option(_REPLAY, "GPT-NeoX's label file, for each corpus.")] = None,
+    labels: Annotated[list[str] | None, option(_REPLAY, "GPT-NeoX's label file, for each corpus.")] = None,
     extra_token: Annotated[bool, option(_REPLAY, "Megatron's add_extra_token_to_sequence.")] = True,
-    index_files: Annotated[list[Path] | None, option(_REPLAY, "The run's cached .npy files, or their folder.")] = None,
+    index_files: Annotated[list[str] | None, option(_REPLAY, "The run's cached .npy files, or their folder.")] = None,
     tokenizer: TokenizerOption = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file of a different run.")] = False,
     json: JsonFlag = False,
@@ -76,7 +75,7 @@ def _numbers(weights: str | None) -> Any:
         raise TokenloomError(f"The weights are {weights!r}. Give numbers with commas between, such as 70,30.") from None
 
 
-def _print_plan(out: Path, report: dict[str, Any]) -> None:
+def _print_plan(out: str, report: dict[str, Any]) -> None:
     say(
         f"Planned {out}: "
         + "{steps:,} steps of {batch_size:,} rows of {seq_len:,} tokens; {layout}, {order}".format(**report)

@@ -1,11 +1,13 @@
 """The arguments by which `build` and `transform` read their input."""
 
-from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from tokenloom.cli.terminal import option
+
+if TYPE_CHECKING:
+    from tokenloom.storage import Location
 
 _PANEL = "Reading"
 
@@ -26,7 +28,9 @@ Encoding = Annotated[str | None, option(_PANEL, "The files' encoding.", show_def
 OnError = Annotated[Literal["stop", "skip"], option(_PANEL, "Stop at a bad record, or list it and go on.")]
 
 
-def as_path(name: str) -> Path:
+def as_path(name: str) -> "Location":
+    from tokenloom.storage import locate
+
     if not name:
         raise typer.BadParameter("An input is an empty string. Give a file, a folder or a glob.")
-    return Path(name)
+    return locate(name)

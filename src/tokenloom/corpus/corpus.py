@@ -1,6 +1,7 @@
 """A read-only view of a corpus, ours or anyone's."""
 
-import os
+import contextlib
+import resource
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -9,17 +10,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import tokenloom
+from tokenloom.cache import cache_folder
+from tokenloom.copies import local_copy
 from tokenloom.corpus import manifest
 from tokenloom.corpus.dropped import Dropped, read_dropped
-from tokenloom.corpus.folder import UNFINISHED
-from tokenloom.corpus.manifest import Manifest
+from tokenloom.corpus.manifest import Manifest, Shard
 from tokenloom.corpus.megatron import Index, map_file
+from tokenloom.corpus.ranges import Ranges
+from tokenloom.corpus.receipts import UNFINISHED
 from tokenloom.corpus.sources import Source, SourceMap
 from tokenloom.errors import InputError, TokenloomError, check_index
 from tokenloom.kernels.loader import Kernel
 from tokenloom.kernels.tables import Store
 from tokenloom.layouts.gather import NO_MASK
 from tokenloom.ragged import Array, offsets_of
+from tokenloom.remote.path import Remote
+from tokenloom.storage import Address, Location, absolute, digest, for_each, locate, stamp, write_atomically
 
 if TYPE_CHECKING:
     from tokenloom.search.hits import Hits
@@ -34,23 +40,32 @@ _find_first = Kernel("spans.find_first")
 class OpenShard:
     """One `.bin/.idx` pair and the files beside it, each mapped on first use."""
 
-    def __init__(self, prefix: str, documents: int | None) -> None:
-        self.prefix, path = prefix, Path(prefix + manifest.IDX)
-        if not path.is_file():
-            raise InputError(str(path), None, "the index is missing", "Copy the corpus again, or run its build again.")
-        self.index, self.sources = Index.open(path), SourceMap(Path(prefix + manifest.SOURCES))
-        if documents not in (None, len(self.index.lengths)):
-            cause = f"it has {len(self.index.lengths):,} documents, and the manifest says {documents:,}"
+    def __init__(self, prefix: str, described: Shard | None) -> None:
+        self.prefix, self.digests, path = prefix, described.files if described else {}, locate(prefix + manifest.IDX)
+        try:
+            self.index = Index.open(path, self.digests.get(manifest.IDX))
+        except (FileNotFoundError, IsADirectoryError):
+            remedy = "Copy the corpus again, or run its build again."
+            raise InputError(str(path), None, "the index is missing", remedy) from None
+        self.sources = SourceMap(locate(prefix + manifest.SOURCES))
+        if described and described.documents != len(self.index.lengths):
+            cause = f"it has {len(self.index.lengths):,} documents, and the manifest says {described.documents:,}"
             raise InputError(str(path), None, cause, "Run the build again to mend it.")
 
     @cached_property
     def tokens(self) -> Array:
-        return self.index.open_tokens()
+        """All of them. A shard in a store is copied to the cache first."""
+        return self.index.open_tokens(self.digests.get(manifest.BIN))
+
+    @property
+    def is_mapped(self) -> bool:
+        return "tokens" in vars(self)
 
     @cached_property
     def mask(self) -> Array:
-        path = Path(self.prefix + manifest.MASK)
-        if not path.is_file() or len(mask := map_file(path, bool)) != len(self.tokens):
+        path = locate(self.prefix + manifest.MASK)
+        size = self.index.bin_bytes // self.index.dtype.itemsize
+        if not path.is_file() or len(mask := map_file(path, bool, self.digests.get(manifest.MASK))) != size:
             raise InputError(
                 str(path), None, "the loss mask is missing or cut short", "Run the build again to mend it."
             )
@@ -60,29 +75,34 @@ class OpenShard:
 class Corpus:
     """Memory-mapped documents. `path` is a corpus folder, or the prefix of a Megatron `.bin/.idx` pair.
 
-    A foreign pair records no tokenizer, so pass one to read its text. Nothing is ever written.
+    Either may be in a store, such as `s3://bucket/corpus`. A foreign pair records no tokenizer, so pass one to read
+    its text. Nothing is ever written.
     """
 
-    def __init__(self, path: str | os.PathLike[str], tokenizer: Any = None) -> None:
-        self.path, self._given_tokenizer = Path(os.path.abspath(Path(path).expanduser())), tokenizer
+    def __init__(self, path: Address, tokenizer: Any = None) -> None:
+        self.path: Location = absolute(path)
+        self._given_tokenizer = tokenizer
         self.manifest: Manifest | None = None
         pair = str(self.path.with_suffix("") if self.path.suffix in (manifest.BIN, manifest.IDX) else self.path)
-        if (self.path / manifest.NAME).is_file():
-            self.manifest = Manifest.read(self.path)
-            filled = [shard for shard in self.manifest.shards if shard.documents]
-            self.prefixes = [str(self.path / shard.name) for shard in filled]
-            counts: list[Any] = [shard.documents for shard in filled]
-        elif Path(pair + manifest.IDX).is_file():
-            self.path, self.prefixes, counts = Path(pair), [pair], [None]
-        else:
+        is_ours = (witness := self.path / manifest.NAME).is_file()
+        if not is_ours and not (witness := locate(pair + manifest.IDX)).is_file():
             raise TokenloomError(_why_not(self.path))
-        prefixes = self.prefixes
-        self.shard = lru_cache(_OPEN_SHARDS)(lambda number: OpenShard(prefixes[number], counts[number]))
-        self.firsts = offsets_of(np.array(counts if self.manifest else [len(self.shard(0).index.lengths)]))
-        self.has_masks = bool(self.manifest) and manifest.MASK in filled[0].files
+        self._ranges = Ranges(self, witness, stamp(witness)) if isinstance(witness, Remote) else None
+        if is_ours:
+            self.manifest = Manifest.read(self.path)
+            filled: list[Any] = [shard for shard in self.manifest.shards if shard.documents]
+            self.prefixes = [str(self.path / shard.name) for shard in filled]
+        else:
+            self.path, self.prefixes, filled = locate(pair), [pair], [None]
+        if len(prefixes := self.prefixes) > _OPEN_SHARDS:
+            _allow_open_files(3 * len(prefixes))
+        self.shard = lru_cache(_OPEN_SHARDS)(lambda number: OpenShard(prefixes[number], filled[number]))
+        counts = [shard.documents for shard in filled] if is_ours else [len(self.shard(0).index.lengths)]
+        self.firsts = offsets_of(np.array(counts))
+        self.has_masks = is_ours and manifest.MASK in filled[0].files
 
     @classmethod
-    def of(cls, corpus: "Corpus | str | os.PathLike[str]", tokenizer: Any = None) -> "Corpus":
+    def of(cls, corpus: "Corpus | Address", tokenizer: Any = None) -> "Corpus":
         """`corpus` itself if it is open already and needs no tokenizer."""
         if isinstance(corpus, Corpus):
             return corpus if tokenizer is None or corpus.manifest else cls(corpus.path, tokenizer)
@@ -108,8 +128,15 @@ class Corpus:
     @cached_property
     def lengths(self) -> Array:
         """Each document's tokens, as int32."""
-        parts = [self.shard(number).index.lengths for number in range(len(self.prefixes))]
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+        if len(self.prefixes) == 1:
+            return self.shard(0).index.lengths
+        lengths = np.empty(len(self), np.int32)
+
+        def fill(number: int) -> None:
+            lengths[self.firsts[number] : self.firsts[number + 1]] = self.shard(number).index.lengths
+
+        for_each(self.path, fill, range(len(self.prefixes)))
+        return lengths
 
     @cached_property
     def tokenizer(self) -> "Tokenizer":
@@ -119,7 +146,8 @@ class Corpus:
             return Tokenizer.of(self._given_tokenizer)
         if not self.manifest:
             raise TokenloomError(f"{self.path} does not record its tokenizer. Name it with --tokenizer.")
-        return Tokenizer(self.path / manifest.TOKENIZER_FOLDER, parse_special=self.manifest.settings.parse_special)
+        folder = _on_disk(self.path / manifest.TOKENIZER_FOLDER, self.manifest.tokenizer.files)
+        return Tokenizer(folder, parse_special=self.manifest.settings.parse_special)
 
     @property
     def has_tokenizer(self) -> bool:
@@ -128,7 +156,7 @@ class Corpus:
     @property
     def has_tokens(self) -> bool:
         """False for a foreign index whose .bin is not at hand."""
-        return self.manifest is not None or Path(self.prefixes[0] + manifest.BIN).exists()
+        return self.manifest is not None or locate(self.prefixes[0] + manifest.BIN).exists()
 
     def _locate(self, document: int) -> tuple[OpenShard, int]:
         if not hasattr(document, "__index__"):
@@ -146,12 +174,23 @@ class Corpus:
     def __getitem__(self, document: int) -> Array:
         """A read-only view of a document's ids."""
         shard, span = self._span(document)
-        return shard.tokens[span]
+        fetched = self._fetched(document)
+        return np.asarray(fetched.tokens) if fetched else shard.tokens[span]
+
+    def _fetched(self, document: int) -> Store | None:
+        """One document from a store, unless its shard is better mapped."""
+        stores = self._ranges.stores(np.array([document % len(self)]), 0)[0] if self._ranges else []
+        return stores[0][0] if stores else None
 
     def stores(self, documents: Array, number: int = 0) -> list[tuple[Store, str]]:
         """The shards that hold these documents, as the gather takes them. `number` is this corpus's in a blend."""
-        wanted = [0] if len(self.prefixes) == 1 else set((self.firsts.searchsorted(documents, "right") - 1).tolist())
-        stores = []
+        stores: list[tuple[Store, str]] = []
+        if self._ranges:
+            stores, wanted = self._ranges.stores(documents, number)
+        elif len(self.prefixes) == 1:
+            wanted = [0]
+        else:
+            wanted = list(set((self.firsts.searchsorted(documents, "right") - 1).tolist()))
         for index in wanted:
             shard = self.shard(index)
             mask, table = shard.mask if self.has_masks else NO_MASK, shard.index
@@ -164,7 +203,10 @@ class Corpus:
     def loss_mask(self, document: int) -> Array:
         """True on the tokens to learn, which in plain text is all of them."""
         shard, span = self._span(document)
-        return shard.mask[span] if self.has_masks else np.ones(span.stop - span.start, bool)
+        if not self.has_masks:
+            return np.ones(span.stop - span.start, bool)
+        fetched = self._fetched(document)
+        return np.asarray(fetched.mask) if fetched else shard.mask[span]
 
     def first_learned(self, documents: Array) -> Array:
         """Where each of these examples has its first token with loss."""
@@ -187,7 +229,7 @@ class Corpus:
     def source(self, document: int) -> Source:
         shard, row = self._locate(document)
         # One of our shards keeps its sources when it is opened as a plain pair.
-        mapped = self.manifest or Path(shard.prefix + manifest.SOURCES).is_file()
+        mapped = self.manifest or locate(shard.prefix + manifest.SOURCES).is_file()
         return shard.sources[row] if mapped else Source(shard.prefix + manifest.BIN)
 
     def find(self, query: str | Sequence[int] | Array, **options: Any) -> "Hits":
@@ -201,10 +243,30 @@ class Corpus:
         return read_dropped(self.path, self.manifest.shards)
 
 
-def _why_not(path: Path) -> str:
+def _allow_open_files(count: int) -> None:
+    """One shuffled batch may map most of the shards at once. The usual soft limit is far below the hard one."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < count + 1024:
+        with contextlib.suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (count + 1024 if hard < 0 else min(count + 1024, hard), hard))
+
+
+def _on_disk(folder: Location, digests: dict[str, str]) -> Path:
+    """A local folder with these files under their own names."""
+    if isinstance(folder, Path):
+        return folder
+    (copy := cache_folder() / "folders" / digest(repr(digests).encode())).mkdir(parents=True, exist_ok=True)
+    # The names come from a manifest, which may be anyone's.
+    for name in (name for name in digests if name == Path(name).name and not (copy / name).exists()):
+        write_atomically(copy / name, local_copy(folder / name, digests[name]).read_bytes())
+    return copy
+
+
+def _why_not(path: Location) -> str:
     if (path / UNFINISHED).is_dir():
-        return f"{path} is an unfinished build. Run its `tokenloom build` command again to finish it."
-    pairs = sorted(path.glob("*.idx")) if path.is_dir() else []
+        remedy = "Run its `tokenloom build` command again to finish it, or after its parts, with --finish."
+        return f"{path} is an unfinished build. {remedy}"
+    pairs = sorted((file for file in path.iterdir() if file.suffix == manifest.IDX), key=str) if path.is_dir() else []
     hint = f" For the pair in it, give {pairs[0].with_suffix('')}." if pairs else ""
     remedy = "Give a folder made by `tokenloom build`, or the prefix of a .bin/.idx pair."
     return f"There is no corpus at {path}. {remedy}{hint}"

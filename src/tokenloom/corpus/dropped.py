@@ -2,13 +2,13 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 from tokenloom.corpus.manifest import DROPPED, EMPTY, Shard
 from tokenloom.errors import InputError
 from tokenloom.ragged import Array
 from tokenloom.records.records import Problem
+from tokenloom.storage import Location
 
 
 class Dropped(NamedTuple):
@@ -30,7 +30,7 @@ def format_dropped(empties: Array, problems: list[Problem], paths: list[str]) ->
     ).encode()
 
 
-def read_dropped(folder: Path, shards: Iterable[Shard]) -> Iterator[Dropped]:
+def read_dropped(folder: Location, shards: Iterable[Shard]) -> Iterator[Dropped]:
     for path in (folder / (shard.name + DROPPED) for shard in shards if DROPPED in shard.files):
         with path.open("rb") as file:
             for number, line in enumerate(file, 1):

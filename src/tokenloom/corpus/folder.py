@@ -1,167 +1,250 @@
-"""The output folder while a build owns it.
+"""The output folder while a build owns it, on a disk or in a store.
 
-Shards are written inside a hidden folder and moved out whole, each followed by a receipt. What the folder
+Shards are written in a folder of their own and moved out whole, each followed by a receipt. What the folder
 held before stays until the first new documents are ready. The manifest comes last, so a folder without one
 is never a corpus.
 """
 
 import contextlib
+import errno
 import fcntl
 import os
 import re
 import shutil
-from collections.abc import Iterable
+import tempfile
+from collections.abc import Container, Iterable, Sequence
 from pathlib import Path
-
-from msgspec import Struct
 
 from tokenloom import sealed
 from tokenloom.corpus import manifest
-from tokenloom.corpus.manifest import Manifest, Settings, Shard
-from tokenloom.errors import InputError, TokenloomError
-from tokenloom.storage import digest_file, sync, write_atomically
+from tokenloom.corpus.manifest import Manifest, Shard
+from tokenloom.corpus.receipts import CLAIM, RECEIPT, UNFINISHED, Outlet, Receipt, file_proofs, proves
+from tokenloom.corpus.receipts import Job as Job
+from tokenloom.errors import InputError, StorageError, TokenloomError
+from tokenloom.remote.path import Remote
+from tokenloom.storage import Location, digest_file, for_each, locate, move, stamps_in, sync, write_atomically
 
-UNFINISHED, LOCK = ".tokenloom-unfinished", ".tokenloom.lock"
-_JOB, _RECEIPT = "tokenloom-job", "tokenloom-receipt"
+LOCK = ".tokenloom.lock"
+_JOB_FILE, _PARTS_FILE, _JOB = "job", "parts", "tokenloom-job"
 _SHARD_FILE = re.compile(rf"shard-\d{{5,}}({'|'.join(map(re.escape, manifest.SUFFIXES))})")
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json")
-
-
-class Job(Struct, frozen=True):
-    settings: Settings
-    paths: list[str]
 
 
 def _is_our_name(name: str) -> bool:
     return bool(_SHARD_FILE.fullmatch(name)) or name in (manifest.NAME, manifest.TOKENIZER_FOLDER)
 
 
-def _holds_our_work(folder: Path) -> bool:
-    described = folder / manifest.NAME
-    if described.is_file():
-        return sealed.has_format(described, manifest.FORMAT)
-    return (folder / UNFINISHED / "job").exists()
+def _holds_our_work(folder: Location) -> bool:
+    # Another part of the same build may remove the manifest at any moment.
+    with contextlib.suppress(FileNotFoundError):
+        if (folder / manifest.NAME).is_file():
+            return sealed.has_format(folder / manifest.NAME, manifest.FORMAT)
+    return (folder / UNFINISHED / _JOB_FILE).exists()
 
 
-def is_corpus_file(path: str) -> bool:
-    """Whether some build wrote this file, so that it is never taken for input."""
+def is_corpus_file(path: str, known: dict[str, bool] | None = None) -> bool:
+    """Whether some build wrote this file, so that it is never taken for input. `known` remembers folders."""
     folder, name = os.path.split(path)
     if name in _TOKENIZER_FILES:
         folder, name = os.path.split(folder)
-    return _is_our_name(name) and _holds_our_work(Path(folder))
+    known = {} if known is None else known
+    if _is_our_name(name) and folder not in known:
+        known[folder] = _holds_our_work(locate(folder))
+    return _is_our_name(name) and known[folder]
 
 
-def stray_shards(folder: Path, shards: Iterable[Shard]) -> list[Path]:
-    """Files that are named like a shard's and belong to none of these."""
+def _strays(names: Iterable[str], shards: Iterable[Shard]) -> list[str]:
     listed = {shard.name + suffix for shard in shards for suffix in shard.files}
-    return sorted(path for path in folder.iterdir() if _SHARD_FILE.fullmatch(path.name) and path.name not in listed)
+    return sorted(name for name in names if _SHARD_FILE.fullmatch(name) and name not in listed)
 
 
-def damaged_files(folder: Path, shard: Shard) -> list[Path]:
+def stray_shards(folder: Location, shards: Iterable[Shard]) -> list[Location]:
+    """Files that are named like a shard's and belong to none of these."""
+    return [folder / name for name in _strays((path.name for path in folder.iterdir()), shards)]
+
+
+def damaged_files(folder: Location, shard: Shard) -> list[Location]:
     paths = {folder / (shard.name + suffix): digest for suffix, digest in shard.files.items()}
     return [path for path, digest in paths.items() if not path.is_file() or digest_file(path) != digest]
 
 
-class Folder(contextlib.ExitStack):
-    """Holds the folder's lock until it is closed, or the process dies."""
+def _job_of(finished: Manifest) -> Job:
+    paths = dict.fromkeys(source.piece.path for shard in finished.shards for source in shard.inputs)
+    return Job(finished.settings, list(paths))
 
-    def __init__(self, path: Path) -> None:
+
+class Folder(contextlib.ExitStack):
+    """Holds a local folder's lock until it is closed, or the process dies.
+
+    The parts of one build open it `shared`. They hold the lock together, and remove nothing of each other's.
+    """
+
+    def __init__(self, path: Location, *, shared: bool = False) -> None:
         super().__init__()
-        self.path, self.work = path, path / UNFINISHED
+        self.path, self._state, self._shared = path, path / UNFINISHED, shared
         if path.exists() and not path.is_dir():
             raise TokenloomError(f"{path} is a file. Give a folder for the output.")
         path.mkdir(parents=True, exist_ok=True)
-        self._job: Job | None = None
-        self._kept: list[Shard] = []
-        self._waiting: list[Shard] = []
-        lock = self.enter_context((path / LOCK).open("a"))
+        beside = self._state if isinstance(self._state, Path) else Path(tempfile.gettempdir())
+        self.work = beside / f"tokenloom-{os.urandom(6).hex()}"  # on a disk, and this process's alone
+        self._job: Job | None = None  # until it has taken over
+        self._found: dict[str, Receipt] = {}
+        self._whole: dict[str, Receipt] = {}
+        self._waiting: list[tuple[Shard, Sequence[str]]] = []
+        if isinstance(path, Path):
+            self._lock(path / LOCK)
+        self.callback(self._remove_scraps)
+
+    def _lock(self, path: Path) -> None:
+        lock = self.enter_context(path.open("a+"))
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+            fcntl.flock(lock, (fcntl.LOCK_SH if self._shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+        except OSError as error:
+            # Lustre is often mounted without locks. There, as in a store, the claim keeps jobs apart.
+            if error.errno in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+                return
             self.close()
             raise TokenloomError(
-                f"Another build is writing to {path}. Wait for it, or choose another folder."
+                f"Another build is writing to {self.path}. Wait for it, or choose another folder."
             ) from None
         # Unlocked outright, since a child forked meanwhile shares the descriptor.
         self.callback(fcntl.flock, lock, fcntl.LOCK_UN)
-        self.callback(self._remove_scraps)
 
     def _refuse_strangers(self) -> None:
-        strangers = (
-            [] if _holds_our_work(self.path) else [path for path in self.path.iterdir() if _is_our_name(path.name)]
-        )
-        with contextlib.suppress(InputError, FileNotFoundError):
-            strangers += stray_shards(self.path, Manifest.read(self.path).shards)
+        # Listed first, since another part may begin the job and add shards meanwhile.
+        names = [path.name for path in self.path.iterdir()]
+        strangers = [] if _holds_our_work(self.path) else list(filter(_is_our_name, names))
+        if finished := self._readable_manifest():
+            strangers += _strays(names, finished.shards)
         if strangers:
             raise TokenloomError(
-                f"{strangers[0]} was not written by tokenloom, and is in the way. Choose another folder."
+                f"{self.path / strangers[0]} was not written by tokenloom, and is in the way. Choose another folder."
             )
+
+    def _readable_manifest(self) -> Manifest | None:
+        try:
+            return Manifest.read(self.path)
+        except StorageError:
+            raise
+        except (InputError, FileNotFoundError):
+            return None
 
     def _remove_scraps(self) -> None:
         """Leave only what a later build can resume from."""
-        if not (self.work / "job").exists():
+        shutil.rmtree(self.work, ignore_errors=True)
+        if self._shared or isinstance(self._state, Remote):
+            return
+        if not (self._state / _JOB_FILE).exists():
             self.tidy()
-        for path in self.work.glob("*"):
-            if path.name != "job" and path.suffix != ".receipt":
-                path.unlink()
+        for path in self._state.glob("*"):
+            if path.is_dir():
+                shutil.rmtree(path, ignore_errors=True)
+            elif path.name not in (_JOB_FILE, _PARTS_FILE, CLAIM) and path.suffix != RECEIPT:
+                path.unlink(missing_ok=True)
 
-    def earlier_work(self) -> tuple[Manifest | None, Job | None, dict[str, Shard]]:
+    def _receipted(self) -> list[str]:
+        return [name.removesuffix(RECEIPT) for name in stamps_in(self._state) if name.endswith(RECEIPT)]
+
+    def earlier_work(
+        self, wanted: Container[str] | None = None
+    ) -> tuple[Manifest | None, Job | None, dict[str, Receipt]]:
         """The finished corpus if there is one, the job that last ran here, and the shards that it completed."""
-        if (self.path / manifest.NAME).exists() and _holds_our_work(self.path):
-            finished = Manifest.read(self.path)
-            paths = dict.fromkeys(source.piece.path for shard in finished.shards for source in shard.inputs)
-            return (finished, Job(finished.settings, list(paths)), {shard.name: shard for shard in finished.shards})
-        shards = {}
-        for path in self.work.glob("shard-*.receipt"):
-            with contextlib.suppress(InputError):
-                shards[path.stem] = sealed.read(path, Shard, _RECEIPT, manifest.VERSION)
-        job = sealed.read(self.work / "job", Job, _JOB, manifest.VERSION) if shards else None
-        return None, job, shards
+        with contextlib.suppress(FileNotFoundError):
+            if (self.path / manifest.NAME).exists() and _holds_our_work(self.path):
+                finished = Manifest.read(self.path)
+                return finished, _job_of(finished), {shard.name: Receipt(shard) for shard in finished.shards}
+        if not (names := self._receipted()) or not (self._state / _JOB_FILE).exists():
+            return None, None, {}
+        job = sealed.read(self._state / _JOB_FILE, Job, _JOB, manifest.VERSION)
+        names = [name for name in names if wanted is None or name in wanted]
+        receipts = for_each(self.path, Outlet(self.path, job.digest()).read, names)
+        self._found = {receipt.shard.name: receipt for receipt in receipts if receipt}
+        return None, job, self._found
 
-    def begin(self, job: Job, kept: list[Shard]) -> None:
+    def parts(self) -> int | None:
+        """How many parts the build was last cut into."""
+        with contextlib.suppress(FileNotFoundError):
+            return int((self._state / _PARTS_FILE).read_bytes())
+        return None
+
+    def begin(self, job: Job, kept: Iterable[Receipt]) -> None:
         self._refuse_strangers()
-        self._job, self._kept = job, kept
-        self.work.mkdir(exist_ok=True)
+        self._job, self._whole = job, {receipt.shard.name: receipt for receipt in kept}
+        self.outlet = Outlet(self.path, job.digest())
+        self._state.mkdir(exist_ok=True)
+        self.work.mkdir(0o700)
 
-    def _take_over(self) -> None:
-        """Leave only the kept shards. A crash at any point in between leaves no receipt that lies."""
+    def take_over(self, parts: int | None = None) -> None:
+        """From here on the folder is this job's, and no corpus. A crash in between leaves no receipt that lies."""
         job, self._job = self._job, None
         if job is None:
             return
-        for path in set(self.work.glob("*.receipt")) - {self.work / f"{shard.name}.receipt" for shard in self._kept}:
-            path.unlink()
-        sealed.write(self.work / "job", job, _JOB, manifest.VERSION)
-        for shard in self._kept:
-            self._write_receipt(shard)
+        others = set(self._receipted()) - self._whole.keys()
+        unwritten = [receipt for name, receipt in self._whole.items() if receipt != self._found.get(name)]
+        if not self._shared:
+            self._remove(self._state / (name + RECEIPT) for name in others)
+        elif (finished := self._readable_manifest()) and _job_of(finished) == job:
+            # The manifest is the only record of the other parts' shards.
+            recorded = others | self._whole.keys()
+            unwritten += [Receipt(shard) for shard in finished.shards if shard.name not in recorded]
+        sealed.write(self._state / _JOB_FILE, job, _JOB, manifest.VERSION)
+        self.outlet.claim()
+        if parts:
+            write_atomically(self._state / _PARTS_FILE, b"%d" % parts)
+        for_each(self.path, self.outlet.write, unwritten)
         (self.path / manifest.NAME).unlink(missing_ok=True)
         sync(self.path)
-        for path in (*stray_shards(self.path, self._kept), *self.path.glob(f".{manifest.NAME}.*.tmp")):
-            path.unlink()
+        if not self._shared:
+            self._remove(stray_shards(self.path, (receipt.shard for receipt in self._whole.values())))
 
-    def commit(self, shard: Shard) -> None:
-        self._waiting.append(shard)
-        if shard.documents or self._kept or self._job is None:
-            self._take_over()
-            for ready in self._waiting:
-                for suffix in ready.files:
-                    (self.work / (ready.name + suffix)).replace(self.path / (ready.name + suffix))
-                self._write_receipt(ready)
+    def _remove(self, paths: Iterable[Location]) -> None:
+        for_each(self.path, lambda path: path.unlink(missing_ok=True), paths)
+
+    def commit(self, shard: Shard, inputs: Sequence[str] = ()) -> None:
+        """Move a shard out of `work`. `inputs` are the proofs of the files that it was read from."""
+        self._waiting.append((shard, inputs))
+        if shard.documents or self._whole or self._job is None:
+            self.take_over()
+            for ready, proofs in self._waiting:
+                self.accept(self.outlet.publish(self.work, ready, proofs))
             self._waiting.clear()
 
-    def _write_receipt(self, shard: Shard) -> None:
-        sealed.write(self.work / f"{shard.name}.receipt", shard, _RECEIPT, manifest.VERSION)
+    def accept(self, receipt: Receipt) -> None:
+        """Count in a shard that has been published through `outlet`."""
+        self._whole[receipt.shard.name] = receipt
+
+    @property
+    def ledgers(self) -> Location:
+        """Where the lists of dropped records lie while there are no documents."""
+        return self.work if self._waiting else self.path
 
     def finish(self, description: Manifest, tokenizer_files: dict[str, bytes]) -> None:
-        self._take_over()
+        self.take_over()
+        self.outlet.check_claim()
         (copy := self.path / manifest.TOKENIZER_FOLDER).mkdir(exist_ok=True)
         for name, data in tokenizer_files.items():
             write_atomically(self.work / name, data)
-            (self.work / name).replace(copy / name)
+            move(self.work / name, copy / name)
         sync(copy)
+        listing = stamps_in(self.path)
+        # Hours may have passed since a shard was written, perhaps by another machine.
+        for receipt in self._whole.values():
+            if not proves(receipt.files, file_proofs(receipt.shard, listing)):
+                for path in damaged_files(self.path, receipt.shard):
+                    remedy = "Run the same command again, which makes that shard anew."
+                    raise InputError(str(path), None, "it was changed or removed during the build", remedy)
+        scraps = [name for name in listing if re.fullmatch(rf"\.{manifest.NAME}\.\w+\.tmp", name)]
+        self._remove(self.path / name for name in _strays(listing, description.shards) + scraps)
         sync(self.path)
+        self.outlet.check_claim()
         description.write(self.path)
         sync(self.path)
         self.tidy()
 
     def tidy(self) -> None:
-        shutil.rmtree(self.work, ignore_errors=True)
+        if isinstance(self._state, Path):
+            shutil.rmtree(self._state, ignore_errors=True)
+            return
+        # The corpus is whole without this, as for a writer who may not delete.
+        with contextlib.suppress(StorageError):
+            self._state.remove_tree()

@@ -4,13 +4,14 @@ import mmap
 import struct
 import warnings
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
+from tokenloom.copies import local_copy
 from tokenloom.errors import InputError
 from tokenloom.ragged import Array, offsets_of
+from tokenloom.storage import Location
 
 MAGIC = b"MMIDIDX\0\0"
 HEADER = struct.Struct("<9sQBQQ")  # magic, version, dtype code, sequences, entries in the document table
@@ -19,29 +20,29 @@ CHUNK = 1 << 20
 _REMEDY = "Copy or build it again."
 
 
-def map_file(path: Path, dtype: Any) -> Array:
-    """A read-only view of a whole file."""
-    with path.open("rb") as file:
+def map_file(path: Location, dtype: Any, digest: str | None = None) -> Array:
+    """A read-only view of a whole file. A store's is copied to the cache, and checked against `digest`."""
+    with local_copy(path, digest).open("rb") as file:
         items = file.seek(0, 2) // np.dtype(dtype).itemsize
         return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if items else b"", dtype, items)
 
 
 @dataclass(frozen=True)
 class Index:
-    path: Path
+    path: Location
     dtype: np.dtype[Any]
     lengths: Array  # int32, in tokens
     pointers: Array  # int64, in bytes
     table: Array
 
     @classmethod
-    def open(cls, path: Path) -> "Index":
+    def open(cls, path: Location, digest: str | None = None) -> "Index":
         """Map an index and check what can be checked without reading it all."""
 
         def fail(cause: str, remedy: str = _REMEDY) -> InputError:
             return InputError(str(path), None, cause, remedy)
 
-        data = map_file(path, np.uint8)
+        data = map_file(path, np.uint8, digest)
         if data[:6].tobytes() == b"TNTIDX":
             raise fail('this is the legacy "lazy" index', "Preprocess the data again with --dataset-impl mmap.")
         if len(data) < HEADER.size or data[: len(MAGIC)].tobytes() != MAGIC:
@@ -80,13 +81,16 @@ class Index:
             raise InputError(str(self.path), None, cause, _REMEDY)
         return np.asarray(pointers // self.dtype.itemsize)
 
-    def open_tokens(self) -> Array:
+    def check_tokens(self) -> None:
         path = self.path.with_suffix(".bin")
         if not path.is_file():
             raise InputError(str(path), None, "the token file is missing", "Put it beside its .idx.")
         if (size := path.stat().st_size) != self.bin_bytes:
             raise InputError(str(path), None, f"it has {size:,} bytes, and its index needs {self.bin_bytes:,}", _REMEDY)
-        return map_file(path, self.dtype)
+
+    def open_tokens(self, digest: str | None = None) -> Array:
+        self.check_tokens()
+        return map_file(self.path.with_suffix(".bin"), self.dtype, digest)
 
 
 def start_index(file: BinaryIO) -> None:

@@ -5,12 +5,13 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain, count
+from pathlib import Path
 
-from tokenloom.corpus.feed import Feed
-from tokenloom.corpus.folder import Folder
+from tokenloom.corpus.feed import Reading
 from tokenloom.corpus.manifest import Settings, Shard
 from tokenloom.corpus.plan import shard_name
 from tokenloom.corpus.writer import ShardWriter
+from tokenloom.errors import InputError
 from tokenloom.recipes.documents import Documents, Recipe
 from tokenloom.records.pieces import Piece
 from tokenloom.records.reader import join_small
@@ -25,9 +26,9 @@ GIANT_BYTES = 8 << 20
 
 @dataclass
 class ShardMaker:
-    folder: Folder
+    work: Path
     settings: Settings
-    feed: Feed
+    feed: Reading
     recipe: Recipe
     skip: bool
     workers: int
@@ -37,7 +38,7 @@ class ShardMaker:
         notes: list[str] = []
         pieces = list(map(self.feed.surveyor.numbered, pieces))
         stream = self._documents(self.feed.read(pieces, notes), pieces)
-        with self._writer(name, pieces) as writer, contextlib.closing(stream):
+        with self._unchanged(pieces), self._writer(name, pieces) as writer, contextlib.closing(stream):
             # Text is hashed as it is read, but Arrow reads tables itself.
             with ThreadPoolExecutor(1) as background:
                 background.map(
@@ -45,15 +46,20 @@ class ShardMaker:
                 )
                 for documents, _ in stream:
                     writer.append(documents)
-            shard = writer.finish(pieces, list(map(self.feed.surveyor.digest, pieces)), notes)
-        self.feed.check_unchanged(pieces)
-        self.folder.commit(shard)
-        return shard
+            return writer.finish(pieces, list(map(self.feed.surveyor.digest, pieces)), notes)
 
-    def from_stream(self) -> Iterator[Shard]:
+    @contextlib.contextmanager
+    def _unchanged(self, pieces: list[Piece]) -> Iterator[None]:
+        try:
+            yield
+        except InputError:
+            self.feed.check_unchanged(pieces)  # the likelier cause of a broken record
+            raise
+        self.feed.check_unchanged(pieces)
+
+    def from_stream(self, blocks: Iterable[Block], pieces: list[Piece]) -> Iterator[Shard]:
         """Input of unknown size: a shard ends with the block that fills it."""
-        pieces = self.feed.pieces
-        with contextlib.closing(self._documents(self.feed.stream, pieces)) as stream:
+        with contextlib.closing(self._documents(blocks, pieces)) as stream:
             for number, first in zip(count(), stream):
                 with self._writer(shard_name(number), pieces) as writer:
                     filled = 0
@@ -62,12 +68,11 @@ class ShardMaker:
                         if (filled := filled + size) >= self.settings.shard_size:
                             break
                     shard = writer.finish(pieces, [None] * len(pieces), [])
-                self.folder.commit(shard)
                 yield shard
 
     def _writer(self, name: str, pieces: list[Piece]) -> ShardWriter:
         return ShardWriter(
-            self.folder.work, name, [piece.label for piece in pieces], self.settings.keep, self.recipe.tokenizer.dtype
+            self.work, name, [piece.label for piece in pieces], self.settings.keep, self.recipe.tokenizer.dtype
         )
 
     def _documents(self, blocks: Iterable[Block], pieces: list[Piece]) -> Generator[tuple[Documents, int], None, None]:

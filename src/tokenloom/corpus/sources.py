@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from tokenloom import utf8
-from tokenloom.errors import InputError
+from tokenloom.errors import InputError, StorageError
 from tokenloom.ragged import Array, Ragged, offsets_of
 from tokenloom.records.records import Records
+from tokenloom.storage import Location
 
 COLUMNS = ("source_path", "source_line", "source_item")
 _GROUP_ROWS, _GROUP_BYTES = 1 << 16, 8 << 20
@@ -80,7 +81,7 @@ class SourceWriter:
 
 
 class SourceMap:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Location) -> None:
         self._path = path
         self._group: tuple[int, Any] = -1, None
 
@@ -103,6 +104,8 @@ class SourceMap:
             index = int(self._firsts.searchsorted(row, "right")) - 1
             if (group := self._group)[0] != index:
                 group = self._group = index, self._open().read_row_group(index, use_threads=False)
+        except StorageError:
+            raise
         except (OSError, ValueError, IndexError) as error:
             cause = f"the source map cannot be read ({error})"
             raise InputError(str(self._path), None, cause, "Run the build again to mend it.") from None

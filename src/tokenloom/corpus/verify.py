@@ -1,7 +1,6 @@
 """Read a whole corpus and report what is damaged."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from tokenloom.corpus import manifest
 from tokenloom.corpus.corpus import Corpus
 from tokenloom.corpus.folder import damaged_files, stray_shards
 from tokenloom.corpus.megatron import CHUNK
-from tokenloom.errors import InputError
+from tokenloom.errors import InputError, StorageError
 from tokenloom.storage import digest_file, read_range
 from tokenloom.threads import available_cores, ordered_map
 
@@ -37,6 +36,8 @@ def verify(corpus: Corpus) -> list[str]:
     def check(number: int) -> list[str]:
         try:
             return list(_shard_faults(corpus, number, vocab_size))
+        except StorageError:
+            raise  # which says nothing of the corpus
         except InputError as error:
             return [f"{error.path}: {error.cause}"]
 
@@ -52,8 +53,8 @@ def _shard_faults(corpus: Corpus, number: int, vocab_size: int | None) -> Iterat
     table = index.table
     if len(table) and (table[0] != 0 or table[-1] > len(index.lengths) or (table[1:] < table[:-1]).any()):
         yield f"{index.path}: the document table is out of order"
-    index.open_tokens()
-    path, position = Path(corpus.prefixes[number] + manifest.BIN), 0
+    index.check_tokens()
+    path, position = corpus.prefixes[number] + manifest.BIN, 0
     for chunk in read_range(path):
         ids = np.frombuffer(chunk, index.dtype)
         if ids.min() < 0 or (vocab_size and int(ids.max()) >= vocab_size):

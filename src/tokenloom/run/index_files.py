@@ -1,17 +1,18 @@
 """Read the index files that a Megatron or GPT-NeoX run cached. They are mapped, and never unpickled."""
 
-import glob
 import json
 import re
 from pathlib import Path
 
 import numpy as np
 
+from tokenloom.copies import local_copy
 from tokenloom.corpus.corpus import Corpus
 from tokenloom.errors import InputError, TokenloomError
 from tokenloom.ragged import Array
 from tokenloom.run.indices import Indices, stream_samples
 from tokenloom.run.settings import RunSettings
+from tokenloom.storage import Location, locate, stamps_in
 
 _ENDINGS = {
     "megatron": ("document_index.npy", "sample_index.npy", "shuffle_index.npy"),
@@ -19,12 +20,13 @@ _ENDINGS = {
 }
 
 
-def find_index_files(place: Path, corpus: Corpus, settings: RunSettings) -> list[Path]:
+def find_index_files(place: Location, corpus: Corpus, settings: RunSettings) -> list[Location]:
     """The three files that `place` means: a folder, one of the files, or the start of their names."""
     endings = _ENDINGS[settings.order]
-    stem = re.sub(f"({'|'.join(endings)}|description.txt)$", "", str(place))
-    pattern = glob.escape(stem) + "/" * place.is_dir() + "*" + endings[0]
-    stems = [name.removesuffix(endings[0]) for name in sorted(glob.glob(pattern))]
+    start = re.sub(f"({'|'.join(endings)}|description.txt)$", "", place.name)
+    folder, start = (place, "") if place.is_dir() else (place.parent, start)
+    names = sorted(name for name in stamps_in(folder) if name.startswith(start) and name.endswith(endings[0]))
+    stems = [str(folder / name).removesuffix(endings[0]) for name in names if start or not name.startswith(".")]
     fitting = [stem for stem in stems if _agrees(stem, settings)]
     if len(fitting) > 1:
         fitting = [stem for stem in fitting if corpus.path.name in _dataset_name(stem)] or fitting
@@ -34,13 +36,14 @@ def find_index_files(place: Path, corpus: Corpus, settings: RunSettings) -> list
             "with this run's "
             f"part, length and seed. Check those settings, or name one file of the set, such as its {endings[0]}."
         )
-    return [Path(fitting[0] + ending) for ending in endings]
+    return [locate(fitting[0] + ending) for ending in endings]
 
 
 def _description(stem: str) -> dict[str, object]:
-    path = Path(stem + "description.txt")
+    path = locate(stem + "description.txt")
+    data = path.read_bytes() if path.is_file() else b"{}"
     try:
-        return dict(json.loads(path.read_bytes())) if path.is_file() else {}
+        return dict(json.loads(data))
     except (ValueError, TypeError):
         raise InputError(str(path), None, "the description is not valid JSON", "Copy it again, or remove it.") from None
 
@@ -63,9 +66,10 @@ def _agrees(stem: str, settings: RunSettings) -> bool:
     return all(_description(stem).get(key, value) == value for key, value in wanted.items())
 
 
-def _load(path: Path, columns: tuple[int, ...]) -> Array:
+def _load(path: Location, columns: tuple[int, ...]) -> Array:
+    copy = local_copy(path)
     try:
-        array: Array = np.load(path, mmap_mode="r", allow_pickle=False)
+        array: Array = np.load(copy, mmap_mode="r", allow_pickle=False)
     except (ValueError, EOFError):
         raise InputError(
             str(path), None, "this is not a plain array, and pickles are never loaded", "Copy it again."
@@ -81,7 +85,7 @@ def _load(path: Path, columns: tuple[int, ...]) -> Array:
     return np.asarray(array)
 
 
-def load_indices(paths: list[Path], corpus: Corpus, part: range, settings: RunSettings) -> Indices:
+def load_indices(paths: list[Location], corpus: Corpus, part: range, settings: RunSettings) -> Indices:
     """The trainers key these files on neither the data nor the split, so they are checked against both."""
     documents, samples, shuffle = _load(paths[0], ()), _load(paths[1], (2,)), _load(paths[2], ())
     fits = (

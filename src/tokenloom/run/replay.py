@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from tokenloom.run.blend import placed
 from tokenloom.run.epochs import Candidates
 from tokenloom.run.index_files import load_indices
 from tokenloom.run.settings import RunSettings
+from tokenloom.storage import Location
 
 _SURPLUS = 1.005
 
@@ -29,7 +29,12 @@ class Dataset:
     fitting, preshuffled = None, False
 
     def __init__(
-        self, corpus: Corpus, wanted: int | None, settings: RunSettings, files: list[Path] | None, labels: Corpus | None
+        self,
+        corpus: Corpus,
+        wanted: int | None,
+        settings: RunSettings,
+        files: list[Location] | None,
+        labels: Corpus | None,
     ) -> None:
         self._corpus, self._settings = corpus, settings
         self.documents = part = settings.documents(len(corpus))
@@ -80,7 +85,7 @@ class Replay:
         self,
         corpora: Sequence[Corpus],
         settings: RunSettings,
-        files: Sequence[list[Path] | None],
+        files: Sequence[list[Location] | None],
         labels: Sequence[Corpus | None],
     ) -> None:
         self.notes: list[str] = []
