@@ -11,6 +11,7 @@ from typing import BinaryIO, NamedTuple, TypeAlias, TypeVar
 
 import xxhash
 
+from tokenloom.errors import TokenloomError
 from tokenloom.remote.failures import refuse_credentials
 from tokenloom.remote.path import CONNECTIONS, Remote, Status
 from tokenloom.threads import ordered_map
@@ -24,6 +25,8 @@ Location: TypeAlias = Path | Remote
 Address: TypeAlias = "str | os.PathLike[str] | Remote"
 
 _SCHEME = re.compile(r"(?!file://)[a-z][a-z0-9+]+://", re.IGNORECASE)
+# What `Path` makes of an address, and fsspec's chains. Either would be taken for a local name.
+_MISSPELT = re.compile(r"(s3a?|gc?s|hf|az|abfss?|https?):/(?!/)|\w+(://.*)?::\w+://")
 
 
 def is_remote(address: Address) -> bool:
@@ -34,6 +37,11 @@ def locate(address: Address) -> Location:
     """The path object for a local path, or for an address such as `s3://bucket/key`."""
     if isinstance(address, Remote):
         return address
+    if _MISSPELT.match(str(address)):
+        raise TokenloomError(
+            f"An address starts with {re.split('[:/]', str(address))[0]}: and is not of the form s3://bucket/key. "
+            "Give it as text, not as a pathlib.Path, and with one protocol."
+        )
     if not is_remote(address):
         return Path(os.fspath(address).removeprefix("file://"))
     refuse_credentials(str(address))

@@ -64,12 +64,11 @@ class OpenShard:
     @cached_property
     def mask(self) -> Array:
         path = locate(self.prefix + manifest.MASK)
-        size = self.index.bin_bytes // self.index.dtype.itemsize
-        if not path.is_file() or len(mask := map_file(path, bool, self.digests.get(manifest.MASK))) != size:
-            raise InputError(
-                str(path), None, "the loss mask is missing or cut short", "Run the build again to mend it."
-            )
-        return mask
+        with contextlib.suppress(FileNotFoundError):
+            mask = map_file(path, bool, self.digests.get(manifest.MASK))
+            if len(mask) * self.index.dtype.itemsize == self.index.bin_bytes:
+                return mask
+        raise InputError(str(path), None, "the loss mask is missing or cut short", "Run the build again to mend it.")
 
 
 class Corpus:

@@ -10,7 +10,7 @@ from tokenloom.corpus.manifest import Settings
 from tokenloom.errors import InputError
 from tokenloom.records.inputs import PATH_TYPES, find_files, format_of, is_pipe, names_in
 from tokenloom.records.pieces import Piece, Surveyor, cut_file
-from tokenloom.records.reader import read_piece, read_source
+from tokenloom.records.reader import fetch_small, read_piece, read_source
 from tokenloom.records.records import Block, Context, Field, Problem, ReadOptions
 from tokenloom.storage import Stamp, for_each, stamp
 
@@ -38,9 +38,9 @@ class Reading:
         self.stamps, self.surveyor = stamps, Surveyor()
 
     def read(self, pieces: list[Piece], notes: list[str]) -> Iterator[Block]:
-        for file, piece in enumerate(pieces):
+        for file, (piece, fetched) in enumerate(zip(pieces, fetch_small(pieces), strict=True)):
             context = Context(piece.label, file, self._options, notes)
-            yield from read_source(context, self._source) if self.in_memory else read_piece(context, piece)
+            yield from read_source(context, self._source) if self.in_memory else read_piece(context, piece, fetched)
             if context.survey:
                 self.surveyor.learn(piece, *context.survey)
 

@@ -169,6 +169,7 @@ class Folder(contextlib.ExitStack):
 
     def begin(self, job: Job, kept: Iterable[Receipt]) -> None:
         self._refuse_strangers()
+        self._remove_scraps()  # of a build that was killed, which may be what filled the disk
         self._job, self._whole = job, {receipt.shard.name: receipt for receipt in kept}
         self.outlet = Outlet(self.path, job.digest())
         self._state.mkdir(exist_ok=True)
@@ -246,5 +247,6 @@ class Folder(contextlib.ExitStack):
             shutil.rmtree(self._state, ignore_errors=True)
             return
         # The corpus is whole without this, as for a writer who may not delete.
-        with contextlib.suppress(StorageError):
-            self._state.remove_tree()
+        with contextlib.suppress(StorageError, FileNotFoundError):
+            self._remove(self._state.iterdir())
+            self._state.rmdir()

@@ -11,7 +11,7 @@ import numpy as np
 from tokenloom.copies import local_copy
 from tokenloom.errors import InputError
 from tokenloom.ragged import Array, offsets_of
-from tokenloom.storage import Location
+from tokenloom.storage import Location, is_remote
 
 MAGIC = b"MMIDIDX\0\0"
 HEADER = struct.Struct("<9sQBQQ")  # magic, version, dtype code, sequences, entries in the document table
@@ -89,7 +89,8 @@ class Index:
             raise InputError(str(path), None, f"it has {size:,} bytes, and its index needs {self.bin_bytes:,}", _REMEDY)
 
     def open_tokens(self, digest: str | None = None) -> Array:
-        self.check_tokens()
+        if not (digest and is_remote(self.path)):  # where the digest says more, and needs no request
+            self.check_tokens()
         return map_file(self.path.with_suffix(".bin"), self.dtype, digest)
 
 

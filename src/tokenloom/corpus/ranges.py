@@ -52,11 +52,14 @@ class Ranges:
     def _is_whole(self, number: int) -> bool:
         shard, spent = self._corpus.shard(number), self._spent[number]
         size, digest = shard.index.bin_bytes, shard.digests.get(manifest.BIN)
-        if shard.is_mapped or (not spent and has_copy(Remote(shard.prefix + manifest.BIN), digest)):
+        if shard.is_mapped or has_copy(Remote(shard.prefix + manifest.BIN), digest):
             return True
         if not spent:
             shard.index.check_tokens()
-        return spent > size and (has_copy(Remote(shard.prefix + manifest.BIN), digest) or has_room(2 * size))
+        if spent <= size:
+            return False
+        self._spent[number] = 1  # so that a full cache is not surveyed at every step
+        return has_room(2 * size)
 
     def _fetch(self, documents: Array, member: int) -> tuple[Store, str]:
         number = int(self._corpus.firsts.searchsorted(documents[0], "right")) - 1

@@ -42,15 +42,24 @@ def connected(address: str | None, cores: int | None) -> Iterator[None]:
     address = address or os.environ.get("RAY_ADDRESS") or "local"
     is_private = address == "local" or _host_of(address) in ("127.0.0.1", "localhost", "::1")
     own = {"num_cpus": cores or available_cores(), "include_dashboard": False} if address == "local" else {}
-    with loopback_only() if is_private else contextlib.nullcontext():
+    with _news_on_stderr():
+        with loopback_only() if is_private else contextlib.nullcontext():
+            try:
+                ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **own)
+            except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+                raise _unreachable(address, error) from None
         try:
-            ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **own)
-        except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
-            raise _unreachable(address, error) from None
-    try:
-        yield
-    finally:
-        ray.shutdown()
+            yield
+        finally:
+            ray.shutdown()
+
+
+def _news_on_stderr() -> contextlib.AbstractContextManager[object]:
+    """Ray tells of a dead worker on standard output, where it would break a command's JSON."""
+    show = ray._private.worker.print_to_stdstream
+    return mock.patch(
+        "ray._private.worker.print_to_stdstream", lambda data, **options: show(data | {"is_err": True}, **options)
+    )
 
 
 def _host_of(address: str) -> str | None:

@@ -1,11 +1,13 @@
 """Choose the reader for an input."""
 
 import contextlib
+import io
 import re
 import sys
 from collections.abc import Iterable, Iterator
 from functools import partial
-from typing import Any
+from itertools import repeat
+from typing import Any, BinaryIO
 
 from tokenloom.errors import InputError, TokenloomError
 from tokenloom.records import csv, csv_header, json, text
@@ -14,7 +16,9 @@ from tokenloom.records.pieces import Piece
 from tokenloom.records.records import Block, Context, Records
 from tokenloom.records.streams import COMPRESSED_SUFFIXES, Stored
 from tokenloom.records.window import BLOCK_BYTES, Window
-from tokenloom.storage import open_file
+from tokenloom.remote.path import CONNECTIONS, Remote
+from tokenloom.storage import is_remote, open_file
+from tokenloom.threads import ordered_map
 
 _MOST_JOINED = 256
 _TABLES = {b"PAR1": "parquet", b"ARROW1\0": "arrow"}
@@ -26,10 +30,28 @@ _FOREIGN = {
 }
 
 
-def read_piece(context: Context, piece: Piece) -> Iterator[Block]:
+def fetch_small(pieces: list[Piece]) -> Iterator[bytes | None]:
+    """For each piece, all its bytes if it is a small text file in a store. One by one, their latency would add up."""
+
+    def fetch(piece: Piece) -> bytes | None:
+        is_small = not piece.start and 0 < piece.size <= BLOCK_BYTES and piece.format not in _TABLES.values()
+        return Remote(piece.path).fetch(0, piece.size) if is_small and is_remote(piece.path) else None
+
+    if len(pieces) > 1 and is_remote(pieces[0].path):
+        return ordered_map(fetch, pieces, CONNECTIONS)
+    return repeat(None, len(pieces))
+
+
+def _open(piece: Piece, fetched: bytes | None) -> contextlib.AbstractContextManager[BinaryIO]:
+    if piece.path == STDIN:
+        return contextlib.nullcontext(sys.stdin.buffer)
+    return open_file(piece.path, piece.stop) if fetched is None else io.BytesIO(fetched)
+
+
+def read_piece(context: Context, piece: Piece, fetched: bytes | None = None) -> Iterator[Block]:
     if piece.path == STDIN and sys.stdin is None:
         raise InputError(context.path, None, "standard input is closed", "Pipe the records in, or name a file.")
-    with contextlib.nullcontext(sys.stdin.buffer) if piece.path == STDIN else open_file(piece.path, piece.stop) as file:
+    with _open(piece, fetched) as file:
         if piece.start:
             file.seek(piece.start)
         stored = Stored(file, None if piece.stop is None else piece.size, opening=not piece.start)

@@ -80,7 +80,7 @@ class Remote:
     def _scheme(self) -> str:
         return self.address.partition("://")[0]
 
-    def _ask(self, verb: str, request: Callable[[Any, str], Result]) -> Result:
+    def _ask(self, verb: str, request: Callable[[Any, str], Result], *, fresh: bool = True) -> Result:
         import fsspec
 
         try:
@@ -93,12 +93,9 @@ class Remote:
 
         def attempt() -> Result:
             system, path = fsspec.url_to_fs(self.address)
-            # Clients keep listings, in which another machine's writes would never show.
-            system.invalidate_cache(path)
-            try:
-                return request(system, path)
-            finally:
+            if fresh:  # clients keep listings, in which another machine's writes would never show
                 system.invalidate_cache(path)
+            return request(system, path)
 
         return insist(verb, self.address, attempt)
 
@@ -127,6 +124,7 @@ class Remote:
 
         def request(system: Any, path: str) -> dict[str, Status]:
             entries = {info["name"].rstrip("/"): info for info in system.ls(path, detail=True)}
+            system.invalidate_cache(path)  # which frees the client's copy
             # Consoles mark a folder with an empty object of the folder's own name.
             entries.pop(path.rstrip("/"), None)
             return dict(sorted((posixpath.basename(name), Status.of(info)) for name, info in entries.items()))
@@ -142,7 +140,7 @@ class Remote:
         """Exactly these bytes, in one request."""
         if start == stop:
             return b""
-        data: bytes = self._ask("read", lambda system, path: system.cat_file(path, start=start, end=stop))
+        data: bytes = self._ask("read", lambda system, path: system.cat_file(path, start=start, end=stop), fresh=False)
         if len(data) != stop - start:
             cause = f"{stop - start:,} bytes were asked for and {len(data):,} came, so it changed or is cut short"
             raise StorageError(self.address, None, cause, "Try again once it is complete.")
@@ -171,6 +169,6 @@ class Remote:
         if self._scheme not in _FLAT:
             self._ask("written", lambda system, path: system.makedirs(path, exist_ok=True))
 
-    def remove_tree(self) -> None:
-        with contextlib.suppress(FileNotFoundError):
-            self._ask("removed", lambda system, path: system.rm(path, recursive=True))
+    def rmdir(self) -> None:
+        if self._scheme not in _FLAT:
+            self._ask("removed", lambda system, path: system.rmdir(path))
