@@ -37,14 +37,22 @@ def rates(data: Path, out: Path, repeats: int) -> None:
     size, cores = one.stat().st_size, len(os.sched_getaffinity(0))
     (tiny := data / "scale-tiny.txt").write_text("a\n")
     build(out, sources[0])  # compiles on first use
-    print(f"\nRay starts, builds one line and stops in {build(out, tiny, '--executor', 'ray').seconds:.1f} s.")
-    heading(f"{size / 1e9:.1f} GB as", "Threads", "Ray", "Ray's share of their rate", "Ray, for each core")
+    start_up = build(out, tiny, "--executor", "ray").seconds - build(out, tiny).seconds
+    print(f"\nStarting and stopping a local Ray instance adds {start_up:.1f} s.")
+    heading(f"{size / 1e9:.1f} GB as", "Threads", "Ray", "Ray's share of their rate", "Start-up aside", "For each core")
     for name, source in ((f"{len(sources)} files", many), ("one file", one)):
         job = partial(build, out, source, "--shard-size", SHARD_SIZE)
         threads, ray = in_turn({"threads": job, "ray": partial(job, "--executor", "ray")}, repeats).values()
         assert json.loads(threads.output)["fingerprint"] == json.loads(ray.output)["fingerprint"]
-        rate = f"{size / 1e6 / ray.seconds / cores:.0f} MB/s"
-        row(name, f"{threads.seconds:.1f} s", f"{ray.seconds:.1f} s", f"{threads.seconds / ray.seconds:.0%}", rate)
+        working = ray.seconds - start_up
+        shares = f"{threads.seconds / ray.seconds:.0%}", f"{threads.seconds / working:.0%}"
+        row(
+            name,
+            f"{threads.seconds:.1f} s",
+            f"{ray.seconds:.1f} s",
+            *shares,
+            f"{size / 1e6 / working / cores:.0f} MB/s",
+        )
 
     report = json.loads(ray.output)
     heading("For each TB of this input", "")

@@ -148,7 +148,10 @@ def test_a_trainer_s_own_files_replay_from_a_store(store, bucket, tmp_path):
     tl.Run(f"{bucket}/data/text.idx", **options).save(f"{bucket}/run.json")
     assert_same(tl.Run.load(f"{bucket}/run.json").batch(2), local.batch(2))
     assert store.bytes_of(".bin") < 2 * 40 * 1500
+    opened = tl.Corpus(f"{bucket}/data/text")
     store.put(f"{bucket}/data/text.bin", bytes(2 * 40 * 1500))
+    with pytest.raises(tl.InputError, match="replaced or removed since it was opened"):
+        opened[0]
     with pytest.raises(tl.InputError, match="has changed since the run was planned"):
         tl.Run.load(f"{bucket}/run.json")
 

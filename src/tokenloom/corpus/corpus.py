@@ -25,7 +25,7 @@ from tokenloom.kernels.tables import Store
 from tokenloom.layouts.gather import NO_MASK
 from tokenloom.ragged import Array, offsets_of
 from tokenloom.remote.path import Remote
-from tokenloom.storage import Address, Location, absolute, digest, for_each, locate, stamp, write_atomically
+from tokenloom.storage import Address, Location, absolute, digest, for_each, locate, write_atomically
 
 if TYPE_CHECKING:
     from tokenloom.search.hits import Hits
@@ -83,10 +83,11 @@ class Corpus:
         self._given_tokenizer = tokenizer
         self.manifest: Manifest | None = None
         pair = str(self.path.with_suffix("") if self.path.suffix in (manifest.BIN, manifest.IDX) else self.path)
-        is_ours = (witness := self.path / manifest.NAME).is_file()
-        if not is_ours and not (witness := locate(pair + manifest.IDX)).is_file():
+        is_ours = (self.path / manifest.NAME).is_file()
+        if not is_ours and not locate(pair + manifest.IDX).is_file():
             raise TokenloomError(_why_not(self.path))
-        self._ranges = Ranges(self, witness, stamp(witness)) if isinstance(witness, Remote) else None
+        witness = self.path / manifest.NAME if is_ours else locate(pair + manifest.BIN)
+        self._ranges = Ranges(self, witness) if isinstance(witness, Remote) else None
         if is_ours:
             self.manifest = Manifest.read(self.path)
             filled: list[Any] = [shard for shard in self.manifest.shards if shard.documents]

@@ -12,7 +12,7 @@ from tokenloom.kernels.tables import Store
 from tokenloom.layouts.gather import NO_MASK
 from tokenloom.ragged import Array, offsets_of
 from tokenloom.remote.path import CONNECTIONS, Remote
-from tokenloom.storage import Stamp, stamp
+from tokenloom.storage import stamp
 from tokenloom.threads import ordered_map
 
 if TYPE_CHECKING:
@@ -28,9 +28,10 @@ class Ranges:
     So looking at one step fetches little, and a training run pays at most twice what the better way would have.
     """
 
-    def __init__(self, corpus: "Corpus", witness: Remote, seen: Stamp | None) -> None:
-        """`witness` changes whenever the corpus does: the manifest, or a foreign pair's index."""
-        self._corpus, self._witness, self._seen = corpus, witness, seen
+    def __init__(self, corpus: "Corpus", witness: Remote) -> None:
+        """`witness` changes whenever the tokens do: the manifest, or a foreign pair's .bin, which may be absent."""
+        self._corpus, self._witness = corpus, witness
+        self._seen = stamp(witness) if witness.exists() else None
         self._spent: Counter[int] = Counter()
 
     def stores(self, documents: Array, member: int) -> tuple[list[tuple[Store, str]], list[int]]:
@@ -42,6 +43,8 @@ class Ranges:
         far = ~np.isin(numbers, whole)
         documents, numbers = documents[far], numbers[far]
         if not len(documents):
+            if whole and not corpus.manifest and not corpus.shard(0).is_mapped:  # its copy has no hash to match
+                self._check_unchanged()
             return [], whole
         runs = np.split(documents, np.flatnonzero((np.diff(documents) != 1) | (np.diff(numbers) != 0)) + 1)
         try:

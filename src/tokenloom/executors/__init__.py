@@ -23,7 +23,8 @@ class Executor(Protocol):
         """Yield `function(shared, item)` in order, taking only a few items ahead. Errors surface in order too.
 
         `function` is defined at the top of a module. A task may run twice, since a dead worker's is started again.
-        A worker process gets `shared` once and keeps it, so a `cached_property` of it is made once there.
+        A worker process gets `shared` as it was when first given, and keeps it for later tasks and maps, so a
+        `cached_property` of it is made once there.
         """
 
 

@@ -4,7 +4,6 @@ import glob
 import os
 import stat
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 from tokenloom.errors import InputError, TokenloomError
@@ -36,7 +35,7 @@ def format_of(path: str) -> str | None:
 
 
 def is_pipe(path: str) -> bool:
-    return path == STDIN or not (is_remote(path) or stat.S_ISREG(Path(path).stat().st_mode))
+    return path == STDIN or not (is_remote(path) or stat.S_ISREG(os.stat(path).st_mode))
 
 
 def names_in(source: Any) -> list[str] | None:
