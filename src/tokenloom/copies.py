@@ -9,7 +9,7 @@ from pathlib import Path
 from tokenloom.cache import cache_folder
 from tokenloom.errors import InputError, TokenloomError
 from tokenloom.remote.path import Remote
-from tokenloom.storage import Hasher, Location, digest, read_range, stamp, writing
+from tokenloom.storage import Hasher, Location, digest, read_range, stamp, write_atomically, writing
 
 
 def _folder() -> Path:
@@ -87,6 +87,17 @@ def local_copy(path: Location, content: str | None = None) -> Path:
             os.utime(copy)
         finally:
             fcntl.flock(lock, fcntl.LOCK_UN)
+    return copy
+
+
+def local_folder(folder: Location, digests: dict[str, str]) -> Path:
+    """A local folder with these files under their own names."""
+    if isinstance(folder, Path):
+        return folder
+    (copy := cache_folder() / "folders" / digest(repr(digests).encode())).mkdir(parents=True, exist_ok=True)
+    # The names come from a manifest, which may be anyone's.
+    for name in (name for name in digests if name == Path(name).name and not (copy / name).exists()):
+        write_atomically(copy / name, local_copy(folder / name, digests[name]).read_bytes())
     return copy
 
 

@@ -65,6 +65,19 @@ def test_a_long_run_copies_each_shard_once_and_later_runs_share_it(both, store):
     assert store.bytes_of((".bin", ".idx")) == 0
 
 
+def test_a_scan_gets_whole_shards(both):
+    local, remote = both
+    assert remote.store(1).tokens.tolist() == local.shard(1).tokens.tolist()
+
+
+def test_search_and_export_read_a_store(both, tmp_path):
+    found = [[(hit.document, hit.source) for hit in corpus.find("small")] for corpus in both]
+    assert found[0] == found[1] != []
+    for number, corpus in enumerate(both):
+        tl.export(str(corpus.path), tmp_path / f"{number}.jsonl")
+    assert (tmp_path / "0.jsonl").read_bytes() == (tmp_path / "1.jsonl").read_bytes()
+
+
 def test_a_forked_process_makes_its_own_connections(both):
     local, remote = (tl.Run(corpus, seq_len=128, batch_size=4) for corpus in both)
     remote.batch(0).input_ids  # noqa: B018

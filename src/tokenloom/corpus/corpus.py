@@ -4,28 +4,26 @@ import contextlib
 import resource
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import tokenloom
-from tokenloom.cache import cache_folder
-from tokenloom.copies import local_copy
+from tokenloom.copies import local_folder
 from tokenloom.corpus import manifest
 from tokenloom.corpus.dropped import Dropped, read_dropped
-from tokenloom.corpus.manifest import Manifest, Shard
-from tokenloom.corpus.megatron import Index, map_file
+from tokenloom.corpus.manifest import Manifest
+from tokenloom.corpus.open_shard import OpenShard
 from tokenloom.corpus.ranges import Ranges
 from tokenloom.corpus.receipts import UNFINISHED
-from tokenloom.corpus.sources import Source, SourceMap
-from tokenloom.errors import InputError, TokenloomError, check_index
+from tokenloom.corpus.sources import Source
+from tokenloom.errors import TokenloomError, check_index
 from tokenloom.kernels.loader import Kernel
 from tokenloom.kernels.tables import Store
 from tokenloom.layouts.gather import NO_MASK
 from tokenloom.ragged import Array, offsets_of
 from tokenloom.remote.path import Remote
-from tokenloom.storage import Address, Location, absolute, digest, for_each, locate, write_atomically
+from tokenloom.storage import Address, Location, absolute, for_each, locate
 
 if TYPE_CHECKING:
     from tokenloom.search.hits import Hits
@@ -35,40 +33,6 @@ if TYPE_CHECKING:
 _OPEN_SHARDS = 128
 
 _find_first = Kernel("spans.find_first")
-
-
-class OpenShard:
-    """One `.bin/.idx` pair and the files beside it, each mapped on first use."""
-
-    def __init__(self, prefix: str, described: Shard | None) -> None:
-        self.prefix, self.digests, path = prefix, described.files if described else {}, locate(prefix + manifest.IDX)
-        try:
-            self.index = Index.open(path, self.digests.get(manifest.IDX))
-        except (FileNotFoundError, IsADirectoryError):
-            remedy = "Copy the corpus again, or run its build again."
-            raise InputError(str(path), None, "the index is missing", remedy) from None
-        self.sources = SourceMap(locate(prefix + manifest.SOURCES))
-        if described and described.documents != len(self.index.lengths):
-            cause = f"it has {len(self.index.lengths):,} documents, and the manifest says {described.documents:,}"
-            raise InputError(str(path), None, cause, "Run the build again to mend it.")
-
-    @cached_property
-    def tokens(self) -> Array:
-        """All of them. A shard in a store is copied to the cache first."""
-        return self.index.open_tokens(self.digests.get(manifest.BIN))
-
-    @property
-    def is_mapped(self) -> bool:
-        return "tokens" in vars(self)
-
-    @cached_property
-    def mask(self) -> Array:
-        path = locate(self.prefix + manifest.MASK)
-        with contextlib.suppress(FileNotFoundError):
-            mask = map_file(path, bool, self.digests.get(manifest.MASK))
-            if len(mask) * self.index.dtype.itemsize == self.index.bin_bytes:
-                return mask
-        raise InputError(str(path), None, "the loss mask is missing or cut short", "Run the build again to mend it.")
 
 
 class Corpus:
@@ -146,7 +110,7 @@ class Corpus:
             return Tokenizer.of(self._given_tokenizer)
         if not self.manifest:
             raise TokenloomError(f"{self.path} does not record its tokenizer. Name it with --tokenizer.")
-        folder = _on_disk(self.path / manifest.TOKENIZER_FOLDER, self.manifest.tokenizer.files)
+        folder = local_folder(self.path / manifest.TOKENIZER_FOLDER, self.manifest.tokenizer.files)
         return Tokenizer(folder, parse_special=self.manifest.settings.parse_special)
 
     @property
@@ -182,23 +146,24 @@ class Corpus:
         stores = self._ranges.stores(np.array([document % len(self)]), 0)[0] if self._ranges else []
         return stores[0][0] if stores else None
 
+    def store(self, index: int, number: int = 0) -> Store:
+        """All of one shard, as the kernels take it. `number` is this corpus's in a blend."""
+        shard = self.shard(index)
+        mask, table = shard.mask if self.has_masks else NO_MASK, shard.index
+        return Store(
+            shard.tokens, mask, table.pointers, table.dtype.itemsize, table.lengths, number, self.firsts[index]
+        )
+
     def stores(self, documents: Array, number: int = 0) -> list[tuple[Store, str]]:
-        """The shards that hold these documents, as the gather takes them. `number` is this corpus's in a blend."""
-        stores: list[tuple[Store, str]] = []
+        """Stores that hold these documents, for the gather. Those of a remote corpus may hold nothing more."""
+        fetched: list[tuple[Store, str]] = []
         if self._ranges:
-            stores, wanted = self._ranges.stores(documents, number)
+            fetched, whole = self._ranges.stores(documents, number)
         elif len(self.prefixes) == 1:
-            wanted = [0]
+            whole = [0]
         else:
-            wanted = list(set((self.firsts.searchsorted(documents, "right") - 1).tolist()))
-        for index in wanted:
-            shard = self.shard(index)
-            mask, table = shard.mask if self.has_masks else NO_MASK, shard.index
-            store = Store(
-                shard.tokens, mask, table.pointers, table.dtype.itemsize, table.lengths, number, self.firsts[index]
-            )
-            stores.append((store, shard.prefix + manifest.IDX))
-        return stores
+            whole = list(set((self.firsts.searchsorted(documents, "right") - 1).tolist()))
+        return fetched + [(self.store(index, number), self.prefixes[index] + manifest.IDX) for index in whole]
 
     def loss_mask(self, document: int) -> Array:
         """True on the tokens to learn, which in plain text is all of them."""
@@ -249,17 +214,6 @@ def _allow_open_files(count: int) -> None:
     if 0 <= soft < count + 1024:
         with contextlib.suppress(ValueError, OSError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (count + 1024 if hard < 0 else min(count + 1024, hard), hard))
-
-
-def _on_disk(folder: Location, digests: dict[str, str]) -> Path:
-    """A local folder with these files under their own names."""
-    if isinstance(folder, Path):
-        return folder
-    (copy := cache_folder() / "folders" / digest(repr(digests).encode())).mkdir(parents=True, exist_ok=True)
-    # The names come from a manifest, which may be anyone's.
-    for name in (name for name in digests if name == Path(name).name and not (copy / name).exists()):
-        write_atomically(copy / name, local_copy(folder / name, digests[name]).read_bytes())
-    return copy
 
 
 def _why_not(path: Location) -> str:
