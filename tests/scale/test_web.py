@@ -42,6 +42,8 @@ def address():
 
 
 def test_a_dataset_on_the_hub(build, address, monkeypatch):
+    # Or else the client would ask the real Hub what to put in its User-Agent.
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True)
     monkeypatch.setitem(fsspec.config.conf, "hf", {"endpoint": address, "token": False})
     corpus = build("hf://datasets/a/b/data/*", shard_size=400)
     assert (texts_of(corpus), lines_of(corpus)) == ([*TEXTS, "last"], [*range(1, 41), 1])
