@@ -1,6 +1,5 @@
 """`tokenloom show`."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -11,7 +10,7 @@ from tokenloom.errors import TokenloomError, check_index
 
 
 def show(
-    source: Annotated[Path, typer.Argument(metavar="RUN", help="A run file, or for --document also a corpus.")],
+    address: Annotated[str, typer.Argument(metavar="RUN", help="A run file, or for --document also a corpus.")],
     step: Annotated[int | None, typer.Option(help="A step, from 1, as trainers log it.")] = None,
     sample: Annotated[int | None, typer.Option(help="One row of the run, from 0.")] = None,
     document: Annotated[int | None, typer.Option(help="One document, from 0.")] = None,
@@ -23,9 +22,11 @@ def show(
     from tokenloom.corpus.corpus import Corpus
     from tokenloom.run.pieces import describe_document, describe_rows
     from tokenloom.run.run import Run
+    from tokenloom.storage import locate
 
     if [step, sample, document].count(None) != 2:
         raise TokenloomError("Pass one of --step, --sample and --document.")
+    source = locate(address)
     is_run = source.suffix not in (".bin", ".idx") and (source.is_file() or source.suffix == ".json")
     if document is not None:
         corpora = Run.load(source, tokenizer).corpora if is_run else [Corpus(source, tokenizer)]

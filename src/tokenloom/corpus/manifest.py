@@ -1,13 +1,12 @@
 """`manifest.json`: what a corpus holds, and how it was made. Nothing in it depends on time or workers."""
 
 from collections import Counter
-from pathlib import Path
 
 from msgspec import Struct, structs
 
 from tokenloom import sealed
 from tokenloom.records.pieces import Piece
-from tokenloom.storage import digest
+from tokenloom.storage import Location, digest, locate
 
 NAME = "manifest.json"
 FORMAT, VERSION = "tokenloom-corpus", 1
@@ -110,14 +109,14 @@ class PairEdits(Struct, frozen=True):
 
     @classmethod
     def read(cls, prefix: str) -> "PairEdits":
-        if not (path := Path(prefix + EDITS)).exists():
+        if not (path := locate(prefix + EDITS)).exists():
             return cls([], [])
         saved = sealed.read(path, cls, _EDITS_FORMAT, VERSION)
         # The files may have been renamed together.
-        return cls(saved.edits, [structs.replace(shard, name=Path(prefix).name) for shard in saved.shards])
+        return cls(saved.edits, [structs.replace(shard, name=locate(prefix).name) for shard in saved.shards])
 
     def write(self, prefix: str) -> None:
-        sealed.write(Path(prefix + EDITS), self, _EDITS_FORMAT, VERSION)
+        sealed.write(locate(prefix + EDITS), self, _EDITS_FORMAT, VERSION)
 
 
 class Manifest(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -138,8 +137,8 @@ class Manifest(Struct, frozen=True, kw_only=True, omit_defaults=True):
         )
 
     @classmethod
-    def read(cls, folder: Path) -> "Manifest":
+    def read(cls, folder: Location) -> "Manifest":
         return sealed.read(folder / NAME, cls, FORMAT, VERSION)
 
-    def write(self, folder: Path) -> None:
+    def write(self, folder: Location) -> None:
         sealed.write(folder / NAME, self, FORMAT, VERSION)

@@ -11,7 +11,7 @@ from pathlib import Path
 from tokenloom.corpus import manifest
 from tokenloom.corpus.folder import is_corpus_file
 from tokenloom.errors import TokenloomError
-from tokenloom.storage import sync
+from tokenloom.storage import Location, locate, sync
 
 STAGED = "staged"
 # A pair exists once it has its index, so that comes last.
@@ -29,11 +29,11 @@ def pair_prefix(path: Path) -> Path:
 
 
 def exists(path: str | Path) -> bool:
-    return Path(path).exists()
+    return locate(path).exists()
 
 
-def is_within(path: Path, folder: Path) -> bool:
-    return path.resolve().is_relative_to(folder.resolve())
+def is_within(path: Path, folder: Location) -> bool:
+    return isinstance(folder, Path) and path.resolve().is_relative_to(folder.resolve())
 
 
 def link(source: Path, target: Path) -> None:

@@ -20,7 +20,7 @@ from tokenloom.errors import InputError, TokenloomError
 from tokenloom.ragged import offsets_of
 from tokenloom.records.pieces import Piece
 from tokenloom.run.pins import pin_corpus
-from tokenloom.storage import digest, digest_file
+from tokenloom.storage import digest, digest_file, is_remote
 from tokenloom.threads import available_cores, ordered_map
 
 
@@ -36,6 +36,8 @@ def write_edited(changes: Changes, out: Path, overwrite: bool) -> Corpus:
     corpus, pins = changes.corpus, pin_corpus(changes.corpus)
     if corpus.manifest and pins["corpus"] != corpus.manifest.fingerprint:
         raise TokenloomError(f"{corpus.path} is damaged. Run `tokenloom verify` on it, and mend it before you edit it.")
+    if is_remote(corpus.path):
+        raise TokenloomError(f"{corpus.path} is in a store, and documents are edited on a disk. Copy it to one first.")
     # Two corpora of the same tokens may have other sources.
     job = digest(repr((pins, corpus.manifest, changes.digest)).encode())
     edit = Edit(str(corpus.path), job, **changes.counts)
@@ -71,7 +73,7 @@ def _is_done(folder: Folder, edit: Edit, overwrite: bool) -> bool:
 
 
 def _write_folder(changes: Changes, old: Manifest, edit: Edit, folder: Folder) -> None:
-    original, edits = changes.corpus.path, [*old.edits, edit]
+    original, edits = Path(str(changes.corpus.path)), [*old.edits, edit]
     firsts = offsets_of(np.array([shard.documents for shard in old.shards]))
     touched = np.diff(changes.documents.searchsorted(firsts)) > 0
 
@@ -93,7 +95,7 @@ def _write_folder(changes: Changes, old: Manifest, edit: Edit, folder: Folder) -
         folder.commit(replace(shard, files={}))
     for shard in reused:
         for suffix in shard.files:
-            link(original / (shard.name + suffix), folder.path / (shard.name + suffix))
+            link(original / (shard.name + suffix), Path(str(folder.path), shard.name + suffix))
     files = {name: (original / manifest.TOKENIZER_FOLDER / name).read_bytes() for name in old.tokenizer.files}
     folder.finish(replace(old, counts=Counts.of(shards), shards=shards, edits=edits), files)
 

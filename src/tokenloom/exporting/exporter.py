@@ -119,7 +119,9 @@ def _input_files(source: Corpus | Run) -> list[str | Path]:
     files: list[str | Path] = [f"{corpus.path}{suffix}" for corpus in corpora for suffix in PAIR]
     shards = (shard for corpus in corpora if corpus.manifest for shard in corpus.manifest.shards)
     files += {origin.piece.path for shard in shards for origin in shard.inputs}
-    return files if isinstance(source, Corpus) else files + [path for own in source.index_files for path in own or ()]
+    return (
+        files if isinstance(source, Corpus) else files + [str(path) for own in source.index_files for path in own or ()]
+    )
 
 
 def _left_out(contents: Contents, format: str, content: str, files: list[str]) -> list[str]:

@@ -1,10 +1,8 @@
 """`Run`: from a step's number straight to its batch."""
 
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import msgspec
@@ -26,11 +24,12 @@ from tokenloom.run.patches import Patch, Patches, new_patch
 from tokenloom.run.replay import Replay
 from tokenloom.run.report import describe
 from tokenloom.run.settings import RunSettings
+from tokenloom.storage import Address, locate
 
 if TYPE_CHECKING:
     from tokenloom.search.hits import Hits
 
-Place: TypeAlias = "str | os.PathLike[str]"
+Place: TypeAlias = Address
 
 
 def _listed(things: Any) -> list[Any]:
@@ -111,7 +110,7 @@ class Run:
         ]
         places = self._for_each("index_files", index_files, settings.replays)
         self.index_files = [
-            place and find_index_files(Path(place), corpus, settings)
+            place and find_index_files(locate(place), corpus, settings)
             for place, corpus in zip(places, self.corpora, strict=True)
         ]
         self.order: Blend | Replay = (
@@ -259,12 +258,12 @@ class Run:
 
         `overwrite` allows it to replace a different run's file. No other kind of file is ever replaced.
         """
-        runfile.save(self, Path(path), overwrite)
+        runfile.save(self, locate(path), overwrite)
 
     @classmethod
     def load(cls, path: Place, tokenizer: Any = None) -> "Run":
         """Open a saved run, unless its data has changed. `tokenizer` is for a foreign corpus."""
-        options, patches = runfile.load(Path(path), tokenizer)
+        options, patches = runfile.load(locate(path), tokenizer)
         return cls(**options).patched(patches)
 
     def _options(self) -> dict[str, Any]:

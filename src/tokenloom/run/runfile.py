@@ -13,7 +13,7 @@ from tokenloom.errors import InputError, TokenloomError
 from tokenloom.run.patches import Patch
 from tokenloom.run.pins import pin_corpus, pin_file
 from tokenloom.run.settings import RunSettings
-from tokenloom.storage import digest
+from tokenloom.storage import Location, digest, follow, relative
 
 if TYPE_CHECKING:
     from tokenloom.run.run import Run
@@ -39,10 +39,9 @@ class RunFile(Struct, frozen=True, omit_defaults=True):
     patches: list[Patch] = []
 
 
-def _members(run: "Run", folder: Path) -> list[Member]:
-    def near(path: Path) -> str:
-        # Through real folders, since ".." does not come back through a link.
-        return os.path.relpath(path.parent.resolve() / path.name, folder.resolve())
+def _members(run: "Run", folder: Location) -> list[Member]:
+    def near(path: Location) -> str:
+        return relative(path, folder)
 
     members = []
     for corpus, labels, files in zip(run.corpora, run.labels, run.index_files, strict=True):
@@ -50,7 +49,7 @@ def _members(run: "Run", folder: Path) -> list[Member]:
         members.append(
             Member(
                 Pinned(near(corpus.path), pin_corpus(corpus)),
-                f"./{near(Path(tokenizer).absolute())}" if tokenizer and Path(tokenizer).exists() else tokenizer,
+                os.path.join(".", near(Path(tokenizer))) if tokenizer and Path(tokenizer).exists() else tokenizer,
                 None if labels is None else Pinned(near(labels.path), pin_corpus(labels)),
                 [Pinned(near(file), {"file": pin_file(file)}) for file in files or ()],
             )
@@ -67,7 +66,7 @@ def fingerprint(run: "Run") -> str:
     return digest(msgspec.json.encode([settings, pins, *run.patches]))
 
 
-def holds_a_run(path: Path) -> bool:
+def holds_a_run(path: Location) -> bool:
     """False if the name is free. Any other kind of file is an error, since it is never replaced."""
     taken = path.exists() and path.stat().st_size > 0
     if taken and not (path.is_file() and sealed.has_format(path, FORMAT)):
@@ -75,7 +74,7 @@ def holds_a_run(path: Path) -> bool:
     return taken
 
 
-def save(run: "Run", path: Path, overwrite: bool) -> None:
+def save(run: "Run", path: Location, overwrite: bool) -> None:
     content = RunFile(run.settings, _members(run, path.parent), list(run.patches))
     if holds_a_run(path) and not overwrite and sealed.read(path, RunFile, FORMAT, VERSION) != content:
         raise TokenloomError(f"{path} holds a different run. Pass --overwrite to replace it, or choose another name.")
@@ -83,9 +82,10 @@ def save(run: "Run", path: Path, overwrite: bool) -> None:
     sealed.write(path, content, FORMAT, VERSION)
 
 
-def load(path: Path, tokenizer: Any) -> tuple[dict[str, Any], list[Patch]]:
+def load(path: Location, tokenizer: Any) -> tuple[dict[str, Any], list[Patch]]:
     """The arguments of the saved `Run`, and its patches."""
-    saved, folder = sealed.read(path, RunFile, FORMAT, VERSION), path.resolve().parent
+    saved = sealed.read(path, RunFile, FORMAT, VERSION)
+    folder = (path.resolve() if isinstance(path, Path) else path).parent
 
     def check(pinned: Pinned, digests: dict[str, str]) -> None:
         # A foreign run opens without its .bin, since the order needs only the index.
@@ -93,21 +93,22 @@ def load(path: Path, tokenizer: Any) -> tuple[dict[str, Any], list[Patch]]:
             any(pinned.digests.get(name, found) != found for name, found in digests.items())
             or not digests.keys() & pinned.digests
         ):
-            cause = f"{os.path.normpath(folder / pinned.path)} has changed since the run was planned"
+            cause = f"{follow(folder, pinned.path)} has changed since the run was planned"
             raise InputError(str(path), None, cause, "Restore that data, or plan a new run.")
 
     def opened(pinned: Pinned, name: str | None = None) -> Corpus:
         corpus = Corpus.of(
-            folder / pinned.path, tokenizer or (folder / name if name and name.startswith("./") else name)
+            follow(folder, pinned.path), tokenizer or (follow(folder, name) if name and name.startswith("./") else name)
         )
         check(pinned, pin_corpus(corpus))
         return corpus
 
     for pinned in (pinned for member in saved.members for pinned in member.index_files):
-        check(pinned, {"file": pin_file(folder / pinned.path)})
+        check(pinned, {"file": pin_file(follow(folder, pinned.path))})
     options = msgspec.structs.asdict(saved.settings) | {
         "corpora": [opened(member.corpus, member.tokenizer) for member in saved.members],
         "labels": [opened(member.labels) for member in saved.members if member.labels] or None,
-        "index_files": [folder / member.index_files[0].path for member in saved.members if member.index_files] or None,
+        "index_files": [follow(folder, member.index_files[0].path) for member in saved.members if member.index_files]
+        or None,
     }
     return options, saved.patches

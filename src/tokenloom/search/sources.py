@@ -1,7 +1,6 @@
 """What is searched: a corpus, or the corpora of a run."""
 
 import os
-from pathlib import Path
 from typing import Any, TypeAlias
 
 from tokenloom.corpus.corpus import Corpus
@@ -9,6 +8,7 @@ from tokenloom.errors import TokenloomError
 from tokenloom.kernels.tables import Store
 from tokenloom.run.patches import reading_corpus
 from tokenloom.run.run import Run
+from tokenloom.storage import locate
 from tokenloom.tokenizer.tokenizer import Tokenizer
 
 Searchable: TypeAlias = "Corpus | Run | str | os.PathLike[str]"
@@ -20,7 +20,7 @@ def open_source(source: Searchable, tokenizer: Any = None) -> Corpus | Run:
         return source
     if isinstance(source, Corpus):
         return Corpus.of(source, tokenizer)
-    path = Path(source)
+    path = locate(source)
     is_run = path.suffix not in (".bin", ".idx") and (path.is_file() or path.suffix == ".json")
     return Run.load(source, tokenizer) if is_run else Corpus(source, tokenizer)
 
@@ -35,7 +35,7 @@ def tokenizer_of(source: Corpus | Run) -> Tokenizer:
 
 def store_of(corpus: Corpus, shard: int, number: int) -> Store:
     """One shard as the kernels take it. `number` is the corpus's in a blend."""
-    store = corpus.stores(corpus.firsts[shard : shard + 1], number)[0][0]
+    store = corpus.store(shard, number)
     if len(store.lengths) and store.pointers[0]:
         raise TokenloomError(f"The index of {corpus.prefixes[shard]} is damaged. Run `tokenloom verify` on it.")
     return store
