@@ -24,8 +24,11 @@ def source_digest(package: str) -> str:
     return digest(b"".join(file.read_bytes() for file in files))
 
 
-def cached(kind: str, key: object, make: Callable[[], bytes]) -> memoryview:
-    """Return what `make` gives, from the cache where it holds an undamaged copy under `repr(key)`."""
+def cached(kind: str, key: object, make: Callable[[], bytes], keep: int | None = None) -> memoryview:
+    """Return what `make` gives, from the cache where it holds an undamaged copy under `repr(key)`.
+
+    `keep` limits how many of this kind stay, newest first.
+    """
     path = cache_folder() / kind / digest(repr(key).encode())
     with contextlib.suppress(OSError):
         stored = memoryview(path.read_bytes())
@@ -36,4 +39,6 @@ def cached(kind: str, key: object, make: Callable[[], bytes]) -> memoryview:
     with contextlib.suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, made + Hasher(made).digest())
+        for old in sorted(path.parent.glob("[!.]*"), key=os.path.getmtime)[:-keep] if keep else ():
+            old.unlink()
     return memoryview(made)

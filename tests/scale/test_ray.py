@@ -16,6 +16,7 @@ from ipaddress import ip_address
 
 import psutil
 import pytest
+from models import pack, rows, tiny
 from support import GPT2, contents, jsonl, lines_of
 
 import tokenloom as tl
@@ -251,3 +252,28 @@ def test_a_node_killed_in_mid_shard_changes_nothing(build, on_ray, cluster, data
         shards = building.result().manifest.shards
     assert len(store.written(".bin")) == len(shards) + 1
     assert store.contents(f"{bucket}/out") == contents(build(data, shard_size=30_000).path)
+
+
+def test_transform_writes_the_same_bytes_on_ray(cluster, bucket, store, write, tmp_path):
+    source = store.put(f"{bucket}/in/a.jsonl", jsonl(f"text {number}" for number in range(9000)) + "{broken\n")
+    model = store.put(f"{bucket}/model.tar.gz", pack(tiny(), tmp_path / "model.tar.gz").read_bytes())
+    options = {"on_error": "skip", "join": True}
+    tl.transform(source, model, tmp_path / "here", **options)
+    tl.transform(f"{bucket}/in", model, f"{bucket}/out", executor="ray", ray_address=cluster.address, **options)
+    assert store.contents(f"{bucket}/out")["a.jsonl.out"] == (tmp_path / "here" / "a.jsonl.out").read_bytes()
+    assert rows(tmp_path / "here" / "a.jsonl.out")[-1]["line"] == 9001
+    assert tl.transform(source, model, f"{bucket}/out", **options)["files"][0]["skipped"]
+
+
+def test_find_index_and_export_give_the_same_on_ray_and_in_a_store(cluster, bucket, store, build, data, tmp_path):
+    local, on_ray = build(data, shard_size=30_000), {"executor": "ray", "ray_address": cluster.address}
+    remote = tl.Corpus(store.copy(local.path, f"{bucket}/corpus"))
+    expected = [hit.to_dict() for hit in local.find("Hello")]
+    assert [hit.to_dict() for hit in remote.find("Hello", **on_ray)] == expected != []
+    queries = [local.text(5), "nothing of the kind"]
+    assert tl.contamination(remote, iter(queries), **on_ray) == tl.contamination(local, iter(queries))
+    assert tl.build_index(remote, **on_ray)["built"] == tl.build_index(local)["built"] == len(local.prefixes)
+    assert store.contents(f"{bucket}/corpus") == contents(local.path)
+    assert tl.count(remote, [50256], **on_ray) == tl.count(remote, [50256]) == len(local)
+    tl.export(remote, f"{bucket}/all.bin"), tl.export(local, tmp_path / "all.bin")
+    assert store.contents(bucket)["all.idx"] == (tmp_path / "all.idx").read_bytes()

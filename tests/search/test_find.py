@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from support import BERT, GPT2, T5, awkward_texts, cli, jsonl, tokenizer_of, write_pair
 
 import tokenloom as tl
-from tokenloom.search import finder
+from tokenloom.search import finder, shards
 
 
 def places(hits):
@@ -30,7 +30,7 @@ def naive(documents, ids):
 @pytest.fixture(autouse=True)
 def small_stretches(monkeypatch):
     """So that small corpora have the edges of large ones."""
-    monkeypatch.setattr(finder, "STRETCH", 150)
+    monkeypatch.setattr(shards, "STRETCH", 150)
     monkeypatch.setattr(finder, "_KEPT_HITS", 3)
     monkeypatch.setattr(finder, "_PLACE_COST", 0)
 
@@ -129,7 +129,7 @@ def test_an_index_spans_segments(tmp_path):
     corpus = tl.Corpus(write_pair(tmp_path / "p", lengths, tokens=tokens))
     queries = [tokens[(1 << 25) - 5 :][:size] for size in (1, 15, 16)]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(finder, "STRETCH", 1 << 22)
+        patch.setattr(shards, "STRETCH", 1 << 22)
         scanned = [places(tl.find(corpus, ids)) for ids in queries]
     assert tl.build_index(corpus)["bytes"] < 3.2 * len(tokens)
     assert [places(tl.find(corpus, ids)) for ids in queries] == scanned

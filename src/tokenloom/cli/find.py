@@ -1,28 +1,28 @@
 """`tokenloom find` and `tokenloom index`."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from tokenloom.cli.inspect import CorpusArgument, TokenizerOption
+from tokenloom.cli.running import Executor, RayAddress
 from tokenloom.cli.terminal import JsonFlag, option, place, print_columns, print_json, progress_bar, say
 from tokenloom.errors import TokenloomError, check_at_least
 
 _WHAT, _SHOW, _TESTS = "What to find, if not a text", "What to show", "A test set"
 _LISTED_STEPS, _SHOWN_CHARACTERS = 12, 300
 
-Workers = Annotated[int | None, typer.Option(help="Threads.", show_default="all cores")]
+Workers = Annotated[int | None, option("Running", "Threads, or tasks at once under Ray.", show_default="all cores")]
 
 
 def find(
-    source: Annotated[Path, typer.Argument(help="A corpus, a .bin/.idx prefix, or a run file for the steps too.")],
+    source: Annotated[str, typer.Argument(help="A corpus, a .bin/.idx prefix, or a run file for the steps too.")],
     query: Annotated[str | None, typer.Argument(metavar="[TEXT]", help="Found however it was tokenized.")] = None,
     ids: Annotated[str | None, option(_WHAT, "Token ids, such as 464,2068.")] = None,
     line: Annotated[str | None, option(_WHAT, "The documents from a source line.", metavar="FILE:LINE")] = None,
     document: Annotated[int | None, option(_WHAT, "One document, from 0.")] = None,
     corpus: Annotated[int, option(_WHAT, "Which corpus of a blend --document is in, from 0.")] = 0,
-    queries: Annotated[Path | None, option(_TESTS, "A file of texts to check for contamination.")] = None,
+    queries: Annotated[str | None, option(_TESTS, "A file of texts to check for contamination.")] = None,
     text: Annotated[str | None, option(_TESTS, "Their field.", show_default="text")] = None,
     ngram: Annotated[int, option(_TESTS, "Tokens in a row that count as shared.")] = 13,
     count: Annotated[bool, option(_SHOW, "Only the number of hits.", "--count")] = False,
@@ -30,13 +30,16 @@ def find(
     limit: Annotated[int | None, option(_SHOW, "How many to list; 0 for all.", show_default="20")] = None,
     offset: Annotated[int, option(_SHOW, "How many to pass over first.")] = 0,
     context: Annotated[int, option(_SHOW, "Tokens on each side of a hit.")] = 16,
-    index: Annotated[Path | None, typer.Option(help="The folder of an index that is kept elsewhere.")] = None,
+    index: Annotated[str | None, typer.Option(help="The folder of an index that is kept elsewhere.")] = None,
     tokenizer: TokenizerOption = None,
     workers: Workers = None,
+    executor: Executor = "local",
+    ray_address: RayAddress = None,
     json: JsonFlag = False,
 ) -> None:
     """Find a text or ids: each hit's context, document and source line, and on a run the steps that saw it."""
     from tokenloom.search import finder, lines
+    from tokenloom.search.patterns import parse_ids
     from tokenloom.search.sources import open_source
 
     if [query, ids, line, document, queries].count(None) != 4:
@@ -46,8 +49,8 @@ def find(
     check_at_least("--offset", offset, 0)
     check_at_least("--limit", size := 20 if limit is None else limit, 0)
     opened, page = open_source(source, tokenizer), slice(offset, offset + size if size else None)
-    wanted: Any = query if ids is None else _parse_ids(ids)
-    running: dict[str, Any] = {"workers": workers}
+    wanted: Any = query if ids is None else parse_ids(ids)
+    running: dict[str, Any] = {"workers": workers, "executor": executor, "ray_address": ray_address}
     if queries is not None:
         from tokenloom.search.contamination import contamination
 
@@ -62,13 +65,6 @@ def find(
         else:
             hits = finder.find(opened, wanted, context=context, index=index, **running)
         _print_hits(len(hits), None if count else [hit.to_dict() for hit in hits[page]], offset, json)
-
-
-def _parse_ids(ids: str) -> list[int]:
-    try:
-        return [int(word) for word in ids.strip("[] ").replace(",", " ").split()]
-    except ValueError:
-        raise TokenloomError(f"The ids are {ids!r}. Give whole numbers, such as 464,2068.") from None
 
 
 def _parse_line(line: str) -> tuple[str, int]:
@@ -145,16 +141,20 @@ def _print_contamination(reports: list[dict[str, Any]], page: slice, json: bool)
 def index(
     corpus: CorpusArgument,
     out: Annotated[
-        Path | None, typer.Option("--out", "-o", help="The index's folder.", show_default="with the corpus")
+        str | None, typer.Option("--out", "-o", help="The index's folder.", show_default="with the corpus")
     ] = None,
     workers: Workers = None,
+    executor: Executor = "local",
+    ray_address: RayAddress = None,
     json: JsonFlag = False,
 ) -> None:
     """Build a suffix array for each shard, which `find` then uses. The same command resumes."""
     from tokenloom.search.index import build_index
 
     with progress_bar("Indexing") as progress:
-        report = build_index(corpus, out, workers=workers, progress=progress)
+        report = build_index(
+            corpus, out, workers=workers, executor=executor, ray_address=ray_address, progress=progress
+        )
     if json:
         print_json(report)
     else:

@@ -1,12 +1,12 @@
 """`tokenloom transform` and `tokenloom serve`."""
 
 import sys
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
 from tokenloom.cli import reading
+from tokenloom.cli.running import Executor, RayAddress
 from tokenloom.cli.terminal import JsonFlag, option, print_json, print_notes, progress_bar, say
 
 _MODEL, _WINDOWS, _RUNNING, _OUTPUT = "Model", "Long texts", "Running", "Output"
@@ -27,14 +27,14 @@ Device = Annotated[str, option(_RUNNING, "cpu, cuda or cuda:N.")]
 Dtype = Annotated[str, option(_RUNNING, "float32, bfloat16 or float16.")]
 Engine = Annotated[Literal["auto", "torch"], option(_RUNNING, "On a CPU, auto takes ONNX Runtime where it is exact.")]
 BatchTokens = Annotated[int | None, option(_RUNNING, "Tokens in a batch.", show_default="by engine")]
-Workers = Annotated[int | None, option(_RUNNING, "Batches that ONNX Runtime runs at once.", show_default="all cores")]
+Workers = Annotated[int | None, option(_RUNNING, "Batches at once, or tasks under Ray.", show_default="all cores")]
 
 
 def transform(
     context: typer.Context,
     inputs: Annotated[list[str], typer.Argument(help="Files, folders or globs.")],
     model: Annotated[str, typer.Option("--model", "-m", help=_MODEL_HELP)],
-    out: Annotated[Path, typer.Option("--out", "-o", help="The folder for the .out files.")],
+    out: Annotated[str, typer.Option("--out", "-o", help="The folder for the .out files.")],
     text: reading.Text = None,
     format: reading.Format = None,
     per_file: reading.PerFile = False,
@@ -62,6 +62,8 @@ def transform(
     engine: Engine = "auto",
     batch_tokens: BatchTokens = None,
     workers: Workers = None,
+    executor: Executor = "local",
+    ray_address: RayAddress = None,
     json: JsonFlag = False,
 ) -> None:
     """Run a model over files, and write one result for every record. The same command skips finished files."""

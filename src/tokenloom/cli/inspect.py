@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from tokenloom.cli.terminal import JsonFlag, near, print_columns, print_json, say
+from tokenloom.cli.terminal import JsonFlag, near, print_columns, print_json, print_notes, say
 
 # Text and not a `Path`, which would make s3:/bucket of s3://bucket.
 CorpusArgument = Annotated[
@@ -33,10 +33,7 @@ def print_ledger(report: dict[str, Any]) -> None:
         say(f"Dropped: {reasons}. `tokenloom info --dropped` lists them all.")
         for record in report["first_skipped"]:
             say("  {path}, line {line}: {cause}".format(**record))
-    for note in report["notes"][:_LISTED]:
-        say(f"Note: {note}")
-    if len(report["notes"]) > _LISTED:
-        say(f"… and {len(report['notes']) - _LISTED:,} more notes, which --json shows")
+    print_notes(report["notes"])
 
 
 def info(

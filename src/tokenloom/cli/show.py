@@ -19,17 +19,15 @@ def show(
     json: JsonFlag = False,
 ) -> None:
     """Show what a step, a sample or a document holds, and which line each piece came from."""
-    from tokenloom.corpus.corpus import Corpus
     from tokenloom.run.pieces import describe_document, describe_rows
     from tokenloom.run.run import Run
-    from tokenloom.storage import locate
+    from tokenloom.search.sources import corpora_of, open_source
 
     if [step, sample, document].count(None) != 2:
         raise TokenloomError("Pass one of --step, --sample and --document.")
-    source = locate(address)
-    is_run = source.suffix not in (".bin", ".idx") and (source.is_file() or source.suffix == ".json")
+    run = open_source(address, tokenizer)
     if document is not None:
-        corpora = Run.load(source, tokenizer).corpora if is_run else [Corpus(source, tokenizer)]
+        corpora = corpora_of(run)
         check_index("corpus number", corpus, len(corpora))
         piece = describe_document(corpora[corpus], document)
         if json:
@@ -38,11 +36,10 @@ def show(
             print_legend()
             _print_piece(piece, blend=False)
         return
-    if not is_run:
+    if not isinstance(run, Run):
         raise TokenloomError(
-            f"{source} is not a run file, and only a run has steps and samples. Make one with `tokenloom plan`."
+            f"{address} is not a run file, and only a run has steps and samples. Make one with `tokenloom plan`."
         )
-    run = Run.load(source, tokenizer)
     if step is not None:
         check_index("step", step, run.steps, first=1)
         rows = describe_rows(run, step - 1, slice(None))

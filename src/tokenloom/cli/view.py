@@ -14,7 +14,7 @@ _LOSS = "Loss curve"
 
 
 def view(
-    source: Annotated[Path, typer.Argument(metavar="CORPUS-or-RUN", help="A corpus, or a run file.")],
+    source: Annotated[str, typer.Argument(metavar="CORPUS-or-RUN", help="A corpus, or a run file.")],
     tokenizer: TokenizerOption = None,
     port: Annotated[int, typer.Option(help="The port on 127.0.0.1. 0 picks a free one.")] = 8765,
     browser: Annotated[bool, typer.Option(help="From a terminal on a desktop, open the page.")] = True,
@@ -27,6 +27,7 @@ def view(
     """Read a corpus or a run in the browser: its batches, documents, loss spikes and phrases."""
     from tokenloom.search.sources import open_source
     from tokenloom.serving import LOOPBACK, listen
+    from tokenloom.storage import absolute
     from tokenloom.viewer.app import make_app
     from tokenloom.viewer.losses import read_losses
     from tokenloom.viewer.subject import Subject
@@ -34,7 +35,7 @@ def view(
     if not loss and (step_field or loss_field or first_step is not None):
         raise TokenloomError("--step-field, --loss-field and --first-step describe a log. Name it with --loss.")
     losses = read_losses(loss, step_field=step_field, loss_field=loss_field, first_step=first_step) if loss else None
-    subject = Subject(open_source(source, tokenizer), source.absolute().name, losses)
+    subject = Subject(open_source(source, tokenizer), absolute(source).name, losses)
     subject.prepare()
 
     def announce(url: str) -> None:

@@ -7,24 +7,21 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from tokenloom.corpus import manifest
 from tokenloom.corpus.folder import is_corpus_file
 from tokenloom.errors import TokenloomError
-from tokenloom.storage import Location, locate, sync
+from tokenloom.storage import Address, Location, locate, move, sync
+
+Place = TypeVar("Place", Path, Location)
 
 STAGED = "staged"
 # A pair exists once it has its index, so that comes last.
 PAIR = (manifest.BIN, manifest.MASK, manifest.SOURCES, manifest.DROPPED, manifest.EDITS, manifest.IDX)
 
 
-def absolute(path: str | os.PathLike[str]) -> Path:
-    if "://" in (name := os.fspath(path)):
-        raise TokenloomError(f"{name.partition('://')[0]}:// cannot be written to here. Give a local path.")
-    return Path(os.path.abspath(Path(name).expanduser()))
-
-
-def pair_prefix(path: Path) -> Path:
+def pair_prefix(path: Place) -> Place:
     return path.with_suffix("") if path.suffix in (manifest.BIN, manifest.IDX) else path
 
 
@@ -55,11 +52,15 @@ def room_in(folder: Path) -> Iterator[None]:
         raise TokenloomError(f"There is no room left in {folder}. Free some space and try again.") from None
 
 
-def check_free(out: Path, suffixes: Sequence[str], inputs: Iterable[str | Path], overwrite: bool) -> None:
+def _real(address: Address) -> Location:
+    return path.resolve() if isinstance(path := locate(address), Path) else path
+
+
+def check_free(out: Location, suffixes: Sequence[str], inputs: Iterable[Address], overwrite: bool) -> None:
     """Refuse if `out` with one of these suffixes may not be written."""
-    kept = {Path(path).resolve() for path in inputs}
-    for path in (Path(f"{out}{suffix}") for suffix in suffixes):
-        if path.resolve() in kept or is_corpus_file(str(path.resolve())):
+    kept = set(map(_real, inputs))
+    for path in (locate(f"{out}{suffix}") for suffix in suffixes):
+        if _real(path) in kept or is_corpus_file(str(_real(path))):
             raise TokenloomError(f"{path} is an input or part of a corpus, and is never changed. Choose another name.")
         if path.exists() and not path.is_file():
             raise TokenloomError(f"{path} exists and is not a plain file. Choose another name.")
@@ -68,12 +69,13 @@ def check_free(out: Path, suffixes: Sequence[str], inputs: Iterable[str | Path],
 
 
 @contextlib.contextmanager
-def staged(out: Path, suffixes: Sequence[str]) -> Iterator[Path]:
+def staged(out: Location, suffixes: Sequence[str]) -> Iterator[Path]:
     """A prefix to write files under. On success they take the place of `out` with each suffix, in that order."""
     out.parent.mkdir(parents=True, exist_ok=True)
-    with room_in(out.parent), tempfile.TemporaryDirectory(prefix=".tokenloom-", dir=out.parent) as folder:
+    near = out.parent if isinstance(out, Path) else Path(tempfile.gettempdir())
+    with room_in(near), tempfile.TemporaryDirectory(prefix=".tokenloom-", dir=near) as folder:
         yield Path(folder, STAGED)
-        moves = [(Path(folder, STAGED + suffix), Path(f"{out}{suffix}")) for suffix in suffixes]
+        moves = [(Path(folder, STAGED + suffix), locate(f"{out}{suffix}")) for suffix in suffixes]
         for made, _ in moves:
             if made.exists():
                 sync(made)
@@ -82,5 +84,5 @@ def staged(out: Path, suffixes: Sequence[str]) -> Iterator[Path]:
             target.unlink(missing_ok=True)
         for made, target in moves:
             if made.exists():
-                made.replace(target)
+                move(made, target)
         sync(out.parent)

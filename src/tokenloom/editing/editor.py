@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tokenloom.corpus.corpus import Corpus
-from tokenloom.corpus.staging import absolute, is_within
+from tokenloom.corpus.staging import is_within
 from tokenloom.editing import preview
 from tokenloom.editing.changes import Changes
 from tokenloom.editing.output import check_apart, write_edited
@@ -20,6 +20,7 @@ from tokenloom.run import runfile
 from tokenloom.run.patches import new_patch
 from tokenloom.run.run import Run
 from tokenloom.search.sources import corpora_of, open_source
+from tokenloom.storage import absolute
 
 MARK = "[REDACTED]"
 
@@ -59,7 +60,10 @@ def edit(
         raise TokenloomError("Name the new corpus or run with --out, or pass --dry-run.")
     check_at_least("shown", shown, 0)
     opened, inject = open_source(source, tokenizer), [inject] if isinstance(inject, Mapping) else list(inject)
-    if (target := None if out is None else absolute(out)) is not None:
+    target = None if out is None else absolute(out)
+    if not isinstance(target, Path | None):
+        raise TokenloomError("An edit is written to a disk. Give a local path, and copy the result to the store.")
+    if target is not None:
         check_apart(target, corpora_of(opened))
         if isinstance(opened, Run) and isinstance(source, str | os.PathLike) and is_within(target, Path(source)):
             raise TokenloomError(f"{target} is the original run, and an edit never touches it. Choose another name.")

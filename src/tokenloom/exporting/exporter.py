@@ -10,13 +10,14 @@ import numpy as np
 
 from tokenloom.corpus.corpus import Corpus
 from tokenloom.corpus.numbers import chosen_numbers
-from tokenloom.corpus.staging import PAIR, absolute, check_free, exists, pair_prefix, staged
+from tokenloom.corpus.staging import PAIR, check_free, exists, pair_prefix, staged
 from tokenloom.errors import TokenloomError, check_at_least, check_choice
 from tokenloom.exporting import arrays, hdf5, pair, tables
 from tokenloom.exporting.contents import Contents, Documents, Rows
 from tokenloom.ragged import Array
 from tokenloom.run.run import Run
 from tokenloom.search.sources import open_source
+from tokenloom.storage import absolute
 from tokenloom.threads import available_cores
 
 _TABLES = ("jsonl", "csv", "parquet")
@@ -51,11 +52,11 @@ def export(
     `content` is "text", "ids" or "both". `progress` is called with the records done and their total.
     """
     named = [os.fspath(source)] if isinstance(source, str | os.PathLike) else []
-    out, source = absolute(out), open_source(source, tokenizer)
-    format = format or _BY_SUFFIX.get(out.suffix.lower())
+    target, source = absolute(out), open_source(source, tokenizer)
+    format = format or _BY_SUFFIX.get(target.suffix.lower())
     if format is None:
         raise TokenloomError(
-            f"{out.name} does not tell the format. End it in {', '.join(_BY_SUFFIX)}, or pass --format."
+            f"{target.name} does not tell the format. End it in {', '.join(_BY_SUFFIX)}, or pass --format."
         )
     check_choice("format", format, FORMATS)
     check_at_least("workers", workers := available_cores() if workers is None else workers, 1)
@@ -68,8 +69,8 @@ def export(
     kind: Any = Rows if isinstance(source, Run) else Documents
     contents: Contents = kind(source, numbers, workers, advance)
     content = _content(contents, format, content)
-    out, suffixes = (pair_prefix(out), PAIR) if format == "megatron" else (out, ("",))
-    check_free(out, suffixes, [*named, *_input_files(source)], overwrite)
+    target, suffixes = (pair_prefix(target), PAIR) if format == "megatron" else (target, ("",))
+    check_free(target, suffixes, [*named, *_input_files(source)], overwrite)
     columns = partial(contents.table, text=content != "ids", ids=content != "text", sources=sources)
     writers: dict[str, Callable[[Contents, Path], object]] = {
         "jsonl": partial(tables.write_jsonl, columns_of=columns),
@@ -80,9 +81,9 @@ def export(
         "megatron": pair.write_pair,
         "hdf5": hdf5.write_hdf5,
     }
-    with staged(out, suffixes) as path:
+    with staged(target, suffixes) as path:
         writers[format](contents, path)
-    files = [f"{out}{suffix}" for suffix in suffixes if exists(f"{out}{suffix}")]
+    files = [f"{target}{suffix}" for suffix in suffixes if exists(f"{target}{suffix}")]
     report = {"format": format, "content": content, f"{contents.noun}s": len(contents), "files": files}
     return report | {"notes": _left_out(contents, format, content, files)}
 

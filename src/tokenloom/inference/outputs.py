@@ -1,19 +1,16 @@
 """Where each input's results go, and whether they are there already."""
 
-import contextlib
 import glob
 import os
-from collections.abc import Iterator
+import posixpath
 from dataclasses import dataclass
 from itertools import takewhile
-from pathlib import Path
-from typing import BinaryIO
 
 from msgspec import Struct
 
 from tokenloom import sealed
 from tokenloom.errors import InputError, TokenloomError
-from tokenloom.storage import digest, digest_file
+from tokenloom.storage import Location, absolute, digest, digest_file, follow
 
 SUFFIX = ".out"
 RECEIPTS = ".tokenloom-receipts"
@@ -31,27 +28,21 @@ class Receipt(Struct, frozen=True):
     errors: int
 
 
-@contextlib.contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    temporary = path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
-    try:
-        with temporary.open("wb") as file:
-            yield file
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
+def relative_names(named: list[str], paths: list[str]) -> list[str]:
+    """Each file's path below the deepest folder that holds all that was named."""
 
-
-def common_folder(names: list[str]) -> str:
-    """The folder that the names of outputs are relative to: the deepest that holds all that was named."""
+    def flat(address: object) -> str:
+        return "/" + str(address).replace("://", "/", 1).lstrip("/")
 
     def folder(name: str) -> str:
-        path = Path(os.path.abspath(os.path.expanduser(name)))
-        if path.exists():
-            return str(path if path.is_dir() else path.parent)
-        return str(Path(*takewhile(lambda part: not glob.has_magic(part), path.parent.parts)))
+        path = absolute(name)
+        if str(path) in known or path.exists():
+            return flat(path.parent if str(path) in known or not path.is_dir() else path)
+        return "/".join(takewhile(lambda part: not glob.has_magic(part), flat(path.parent).split("/"))) or "/"
 
-    return os.path.commonpath(list(map(folder, names)))
+    known = set(paths)
+    root = posixpath.commonpath(list(map(folder, named)))
+    return [posixpath.relpath(flat(path), root) for path in paths]
 
 
 @dataclass
@@ -59,16 +50,16 @@ class Output:
     """One input file's results."""
 
     input: str
-    folder: Path
+    folder: Location
     name: str
     job: str
 
     @property
-    def path(self) -> Path:
-        return self.folder / (self.name + SUFFIX)
+    def path(self) -> Location:
+        return follow(self.folder, self.name + SUFFIX)
 
     @property
-    def _receipt(self) -> Path:
+    def _receipt(self) -> Location:
         return self.folder / RECEIPTS / digest(os.fsencode(self.name))
 
     def finished(self, overwrite: bool) -> Receipt | None:
@@ -92,5 +83,5 @@ class Output:
         raise TokenloomError(f"{self.path} {cause}. Pass --overwrite to replace it, or choose another folder.")
 
     def vouch(self, receipt: Receipt) -> None:
-        self._receipt.parent.mkdir(exist_ok=True)
+        self._receipt.parent.mkdir(parents=True, exist_ok=True)
         sealed.write(self._receipt, receipt, _FORMAT, _VERSION)

@@ -2,9 +2,10 @@
 
 import os
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from tokenloom.errors import check_at_least
 from tokenloom.kernels.loader import Kernel
 from tokenloom.kernels.search import tables
 from tokenloom.kernels.search.tables import Grams
+from tokenloom.kernels.tables import Store
 from tokenloom.ragged import Array, Ragged, count_within
 from tokenloom.records.inputs import find_files, names_in
 from tokenloom.records.pieces import cut_file
@@ -22,10 +24,10 @@ from tokenloom.records.reader import read_piece, read_source
 from tokenloom.records.records import Context, Field, ReadOptions
 from tokenloom.run.run import Run
 from tokenloom.run.trace import sightings
-from tokenloom.search.finder import Stretch, stretches_of
 from tokenloom.search.patterns import rows_from
+from tokenloom.search.shards import Running, Stretch, on_shards, stretches_of
 from tokenloom.search.sources import Searchable, corpora_of, open_source, store_of, tokenizer_of
-from tokenloom.threads import available_cores, ordered_map
+from tokenloom.threads import ordered_map
 
 # Boilerplate is in millions of documents, so each n-gram remembers only its first few.
 _KEPT_DOCUMENTS, _LISTED_SOURCES = 8, 5
@@ -75,8 +77,12 @@ class _Scan:
     corpora: list[Corpus]
     grams: list[Grams]  # of each size, numbered on from one to the next
 
-    def matches(self, stretch: Stretch) -> Array:
-        store, found, before = store_of(self.corpora[stretch.corpus], stretch.shard, stretch.corpus), [], 0
+    def on_shard(self, number: int, shard: int, threads: int) -> Iterator[Array]:
+        store = store_of(self.corpora[number], shard, number)
+        return ordered_map(partial(self._matches, store), stretches_of(number, shard, len(store.tokens)), threads)
+
+    def _matches(self, store: Store, stretch: Stretch) -> Array:
+        found, before = [], 0
         for grams in self.grams:
             found.append(
                 rows_from(_scan_grams, store, grams, stretch.first, stretch.last, width=tables.HIT_ITEMS, room=1 << 14)
@@ -92,7 +98,7 @@ def contamination(
     *,
     text: str | None = None,
     ngram: int = 13,
-    workers: int | None = None,
+    **running: Unpack[Running],
 ) -> list[dict[str, Any]]:
     """For each query, its `overlap` (the share of its tokens that lie in a shared n-gram), `sources` and `first_step`.
 
@@ -114,7 +120,7 @@ def contamination(
         grams, own = _grams_of(ids, starts[sizes[owners] == size], size)
         numbers[sizes[owners] == size], total = own + total, total + len(grams.hashes)
         scan.grams.append(grams)
-    found, first_steps = _search(opened, scan, total, workers or available_cores())
+    found, first_steps = _search(opened, scan, total, running)
     firsts = found[:, 0].searchsorted(np.arange(total + 1))
     shared = np.diff(firsts)[numbers] > 0
     edges = partial(np.bincount, minlength=len(ids) + 1)
@@ -141,7 +147,7 @@ def contamination(
     return reports
 
 
-def _search(source: Corpus | Run, scan: _Scan, total: int, workers: int) -> tuple[Array, Array]:
+def _search(source: Corpus | Run, scan: _Scan, total: int, running: Running) -> tuple[Array, Array]:
     """The first documents of each n-gram, and the first step that saw it."""
     found, first_steps = np.empty((0, 3), np.int64), np.full(total, _NEVER)
 
@@ -153,15 +159,9 @@ def _search(source: Corpus | Run, scan: _Scan, total: int, workers: int) -> tupl
             np.minimum.at(first_steps, own[seen.hit, tables.AFTER], seen.step)
         return _first_few(np.concatenate([found, hits[:, [tables.AFTER, tables.CORPUS, tables.DOCUMENT]]]))
 
-    stretches = (
-        stretch
-        for number, corpus in enumerate(scan.corpora)
-        for shard in range(len(corpus.prefixes))
-        for stretch in stretches_of(corpus, number, shard)
-    )
     # Tracing has a cost for each call, so matches are gathered first.
     waiting, size = [np.empty((0, tables.HIT_ITEMS), np.int64)], 0
-    for hits in ordered_map(scan.matches, stretches, workers):
+    for hits in on_shards(scan.on_shard, scan.corpora, **running):
         waiting.append(hits)
         if (size := size + len(hits)) > 1 << 19:
             found, waiting, size = fold(np.concatenate(waiting)), waiting[:1], 0

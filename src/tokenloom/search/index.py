@@ -3,29 +3,28 @@
 import os
 import warnings
 import weakref
-from collections.abc import Callable
-from functools import lru_cache
-from itertools import islice
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import cached_property, lru_cache, partial
+from typing import Any, TypeAlias, Unpack
 
 import numpy as np
 from msgspec import Struct
 
 from tokenloom import sealed
+from tokenloom.copies import local_copy
 from tokenloom.corpus.corpus import Corpus
 from tokenloom.corpus.megatron import map_file
-from tokenloom.errors import InputError, TokenloomError, check_at_least
-from tokenloom.inference.outputs import replacing
+from tokenloom.errors import InputError, TokenloomError
 from tokenloom.kernels.loader import Kernel
 from tokenloom.kernels.search.tables import DEPTH, SEGMENT, SEGMENT_BITS
 from tokenloom.ragged import Array
 from tokenloom.run.pins import pin_corpus, pin_file
+from tokenloom.search.shards import Running, on_shards
 from tokenloom.search.sources import store_of
-from tokenloom.storage import Hasher
-from tokenloom.threads import available_cores, ordered_map
+from tokenloom.storage import Address, Hasher, Location, absolute, stamps_in, writing
+from tokenloom.threads import ordered_map
 
-Place = str | os.PathLike[str] | None
+Place: TypeAlias = "Address | None"
 
 _FORMAT, _VERSION = "tokenloom-index", 1
 _MOST_IDS = 1 << 24
@@ -46,12 +45,16 @@ class Index:
 
     def __init__(self, corpus: Corpus, place: Place) -> None:
         usual = corpus.path / "index" if corpus.manifest else corpus.path.with_name(f"{corpus.path.name}.index")
-        self.folder = usual if place is None else Path(place)
+        self.folder = usual if place is None else absolute(place)
         self._names = [os.path.basename(prefix) for prefix in corpus.prefixes]
-        self._pins = pin_corpus(corpus) if self.folder.is_dir() else None
+        self._corpus = weakref.proxy(corpus)  # which keeps this object, and must be free to go
         self.suffixes = lru_cache(_OPEN_SHARDS)(self._open)
 
-    def path(self, shard: int, suffix: str = ".suffixes") -> Path:
+    @cached_property
+    def _pins(self) -> dict[str, str]:
+        return pin_corpus(self._corpus)
+
+    def path(self, shard: int, suffix: str = ".suffixes") -> Location:
         return self.folder / (self._names[shard] + suffix)
 
     def is_current(self, shard: int) -> bool:
@@ -62,17 +65,16 @@ class Index:
             return False
 
     def _open(self, shard: int) -> Array | None:
-        if self._pins is None or not self.path(shard).exists():
+        if not self.path(shard).exists():
             return None
         if self.is_current(shard):
-            return map_file(self.path(shard), np.uint8)
+            return map_file(local_copy(self.path(shard)), np.uint8)
         warnings.warn(
             f"{self.folder} is out of date or damaged, and is not used. Run `tokenloom index` again.", stacklevel=2
         )
         return None
 
     def vouch(self, shard: int, digest: str) -> None:
-        assert self._pins is not None
         sealed.write(self.path(shard, ".receipt"), _Receipt(self._pins, digest), _FORMAT, _VERSION)
 
 
@@ -85,8 +87,7 @@ def index_of(corpus: Corpus, place: Place) -> Index:
     return known.get(place) or known.setdefault(place, Index(corpus, place))
 
 
-def _sort_segment(corpus: Corpus, task: tuple[int, int]) -> Array:
-    shard, first = task
+def _sort_segment(corpus: Corpus, shard: int, first: int) -> Array:
     store, index = store_of(corpus, shard, 0), corpus.shard(shard).index
     tokens = store.tokens[first : first + SEGMENT + _REACH]
     if tokens.min() < 0 or (ids := int(tokens.max()) + 1) > _MOST_IDS:
@@ -103,38 +104,39 @@ def _sort_segment(corpus: Corpus, task: tuple[int, int]) -> Array:
     return packed
 
 
+def _index_shard(corpus: Corpus, place: Place, _: int, shard: int, threads: int) -> Iterator[tuple[int, bool]]:
+    """Yield the bytes of tokens as they are done, and whether a new index of the shard is then complete."""
+    index, size, hasher = index_of(corpus, place), corpus.shard(shard).index.bin_bytes, Hasher()
+    if index.is_current(shard):
+        yield size, False
+        return
+    firsts = range(0, size // corpus.dtype.itemsize, SEGMENT)
+    with writing(index.path(shard)) as file:
+        for packed in ordered_map(partial(_sort_segment, corpus, shard), firsts, threads):
+            file.write(packed.data)
+            hasher.update(packed.data)
+            yield size // len(firsts), False
+    index.vouch(shard, hasher.hexdigest())
+    yield 0, True
+
+
 def build_index(
-    corpus: "Corpus | str | os.PathLike[str]",
+    corpus: "Corpus | Address",
     out: Place = None,
     *,
-    workers: int | None = None,
     progress: Callable[[int, int | None], object] | None = None,
+    **running: Unpack[Running],
 ) -> dict[str, Any]:
     """Index each shard that has no current index, and report. Each worker needs about 400 MB."""
     corpus = Corpus.of(corpus)
-    check_at_least("workers", workers := available_cores() if workers is None else workers, 1)
-    Index(corpus, out).folder.mkdir(parents=True, exist_ok=True)
-    index, shards, done = Index(corpus, out), range(len(corpus.prefixes)), 0
-    sizes = {shard: corpus.shard(shard).index.bin_bytes for shard in shards if not index.is_current(shard)}
-    firsts = {shard: range(0, size // corpus.dtype.itemsize, SEGMENT) for shard, size in sizes.items()}
-    tasks = ((shard, first) for shard in firsts for first in firsts[shard])
-    segments = ordered_map(lambda task: _sort_segment(corpus, task), tasks, workers)
-    for shard, size in sizes.items():
-        hasher = Hasher()
-        with replacing(index.path(shard)) as file:
-            for packed in islice(segments, len(firsts[shard])):
-                file.write(packed.data)
-                hasher.update(packed.data)
-                done += size // len(firsts[shard])
-                if progress:
-                    progress(done, sum(sizes.values()))
-        index.vouch(shard, hasher.hexdigest())
     _opened.clear()
-    size = sum(index.path(shard).stat().st_size for shard in shards)
-    return {
-        "path": str(index.folder),
-        "shards": len(shards),
-        "built": len(sizes),
-        "tokens": corpus.token_count,
-        "bytes": size,
-    }
+    (index := Index(corpus, out)).folder.mkdir(parents=True, exist_ok=True)
+    done = built = 0
+    for size, is_built in on_shards(partial(_index_shard, corpus, index.folder), [corpus], **running):
+        done, built = done + size, built + is_built
+        if progress:
+            progress(done, corpus.token_count * corpus.dtype.itemsize)
+    _opened.clear()
+    shards, stamps = len(corpus.prefixes), stamps_in(index.folder)
+    size = sum(stamps[index.path(shard).name].size for shard in range(shards))
+    return {"path": str(index.folder), "shards": shards, "built": built, "tokens": corpus.token_count, "bytes": size}

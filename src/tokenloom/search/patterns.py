@@ -1,5 +1,6 @@
 """A query as the kernels take it: ids, or a text in each form that a decoded document could hold it in."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
@@ -31,7 +32,15 @@ def rows_from(kernel: Callable[..., int], *arguments: object, width: int, room: 
     return rows[:count].copy() if count < room else rows
 
 
-def ids_of(query: Sequence[int] | Array) -> Array:
+def parse_ids(text: str) -> list[int]:
+    """Ids as people type them."""
+    words = re.findall(r"[^\s,\[\]]+", text)
+    if not all(re.fullmatch(r"-?\d{1,18}", word) for word in words):
+        raise TokenloomError(f"The ids are {text[:80]!r}. Give whole numbers, such as 464,2068.")
+    return list(map(int, words))
+
+
+def _ids_of(query: Sequence[int] | Array) -> Array:
     ids = np.asarray(query)
     if ids.ndim != 1 or not len(ids) or ids.dtype.kind not in "iu":
         raise TokenloomError("A query is a text, or a list of one or more token ids.")
@@ -41,7 +50,7 @@ def ids_of(query: Sequence[int] | Array) -> Array:
 def patterns_of(source: Corpus | Run, query: Query) -> list[Pattern]:
     """No two of them match at one place."""
     if not isinstance(query, str):
-        return [ids_of(query)]
+        return [_ids_of(query)]
     if not query:
         raise TokenloomError("The query is empty. Give a text, or token ids.")
     tokenizer = tokenizer_of(source)

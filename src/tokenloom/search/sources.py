@@ -1,6 +1,5 @@
 """What is searched: a corpus, or the corpora of a run."""
 
-import os
 from typing import Any, TypeAlias
 
 from tokenloom.corpus.corpus import Corpus
@@ -8,10 +7,10 @@ from tokenloom.errors import TokenloomError
 from tokenloom.kernels.tables import Store
 from tokenloom.run.patches import reading_corpus
 from tokenloom.run.run import Run
-from tokenloom.storage import locate
+from tokenloom.storage import Address, locate
 from tokenloom.tokenizer.tokenizer import Tokenizer
 
-Searchable: TypeAlias = "Corpus | Run | str | os.PathLike[str]"
+Searchable: TypeAlias = "Corpus | Run | Address"
 
 
 def open_source(source: Searchable, tokenizer: Any = None) -> Corpus | Run:

@@ -1,7 +1,6 @@
 """A phrase: its hits, a page at a time or as a download, and the tokens that follow it."""
 
 import json
-import re
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import chain
@@ -9,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from tokenloom.errors import TokenloomError
 from tokenloom.search.finder import find, next_tokens
 from tokenloom.search.hits import Hit, Hits
+from tokenloom.search.patterns import parse_ids
 from tokenloom.spreadsheet import csv_line
 from tokenloom.viewer.subject import Subject
 from tokenloom.viewer.token_texts import describe_tokens
@@ -23,12 +22,7 @@ _COLUMNS = "corpus", "document", "start", "length", "path", "line", "item", "bef
 
 
 def _query(phrase: str, is_ids: bool) -> str | list[int]:
-    if not is_ids:
-        return phrase
-    words = re.findall(r"[^\s,\[\]]+", phrase)
-    if not all(re.fullmatch(r"-?\d{1,18}", word) for word in words):
-        raise TokenloomError(f"The ids are {phrase[:80]!r}. Give whole numbers, such as 464 3797.")
-    return list(map(int, words))
+    return parse_ids(phrase) if is_ids else phrase
 
 
 class Searches:

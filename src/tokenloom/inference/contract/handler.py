@@ -17,7 +17,7 @@ _STEPS = ("input_fn", "predict_fn", "output_fn")
 
 
 def find_handler(files: ModelFiles, name: str | os.PathLike[str] | None) -> Path | None:
-    """The script that was asked for: a path, or a file in the model's `code` folder. None runs unasked."""
+    """The script that was asked for: a path, or else a file of the model or of its `code` folder. None runs unasked."""
     if name is None and files.is_local and files.find(f"code/{USUAL_NAME}"):
         raise TokenloomError(
             f"{files.name} holds a handler, code/{USUAL_NAME}. If you trust it, pass --handler code/{USUAL_NAME}. "

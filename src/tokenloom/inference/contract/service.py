@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Unpack
 from tokenloom import utf8
 from tokenloom.inference.contract import bodies
 from tokenloom.inference.contract.bodies import CSV, JSON, JSON_LINES, TEXT, Body, Record, Refusal
-from tokenloom.inference.contract.handler import Handler, find_handler
+from tokenloom.inference.contract.handler import NO_HANDLER, Handler, find_handler
 from tokenloom.inference.models.files import ModelFiles
 from tokenloom.inference.models.model import Model, ModelOptions
 from tokenloom.records.json import describe, look_up
@@ -41,13 +41,17 @@ class Service:
         text: str | None = None,
         **options: Unpack[ModelOptions],
     ) -> None:
-        self.model, self._text, self._handler_name = Model(model, **options), text, handler
+        self.model, self._text = Model(model, **options), text
         self._script = find_handler(self.model.files, handler)
         # A user's functions were written for a worker of their own.
         self._turn = threading.Lock() if self._script else contextlib.nullcontext()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (self.model, self._handler_name, self._text)
+        # A handler inside an archive is found again where that is unpacked; any other by its full path.
+        script = self._script
+        if script and script.is_relative_to(folder := self.model.files.folder):
+            script = script.relative_to(folder)
+        return _restore, (self.model, script or NO_HANDLER, self._text)
 
     @property
     def has_handler(self) -> bool:

@@ -11,8 +11,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from tokenloom.copies import local_copy
 from tokenloom.errors import InputError, TokenloomError
-from tokenloom.storage import digest, digest_file
+from tokenloom.storage import Address, absolute, digest, digest_file, is_remote
 from tokenloom.tokenizer import hub
 
 _KINDS = "Give a hub name, a folder or a model.tar.gz."
@@ -32,15 +33,20 @@ def _digest_folder(folder: Path) -> str:
 
 
 class ModelFiles:
-    def __init__(self, source: str | os.PathLike[str]) -> None:
-        self.name, path = os.fspath(source), Path(source).expanduser()
-        self.is_local = path.exists()
-        self._path = path.absolute()
+    def __init__(self, source: Address) -> None:
+        self.name, path = str(source), absolute(source)
+        self._address, self.is_local = path, is_remote(path) or path.exists()
         if not self.is_local and (path.suffix in _ARCHIVES or not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", self.name)):
             raise TokenloomError(f"There is no model at {self.name}. {_KINDS}")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ModelFiles, (self._path if self.is_local else self.name,)
+        return ModelFiles, (self._address if self.is_local else self.name,)
+
+    @cached_property
+    def _path(self) -> Path:
+        if is_remote(self._address) and not self._address.is_file():
+            raise TokenloomError(f"There is no model at {self.name}. In a store, give one model.tar.gz.")
+        return local_copy(self._address)
 
     @cached_property
     def folder(self) -> Path:

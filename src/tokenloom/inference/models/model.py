@@ -114,7 +114,7 @@ class Model:
         key = self.files.fingerprint, options["task"], options["trust_remote_code"]
         made_by = version("transformers"), runtime, source_digest("inference/models")
         card = cached("cards", (key, made_by), lambda: msgspec.msgpack.encode(network().card))
-        graph = cached("graphs", (key, made_by), lambda: export(network()))
+        graph = cached("graphs", (key, made_by), lambda: export(network()), keep=8)
         return msgspec.msgpack.decode(card, type=Card), Graph(bytes(graph)) if graph else network()
 
     def load(self) -> None:

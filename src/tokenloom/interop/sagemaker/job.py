@@ -3,16 +3,15 @@
 import io
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, BinaryIO
 
 from tokenloom.errors import InputError, TokenloomError
 from tokenloom.inference.contract import bodies
 from tokenloom.inference.contract.bodies import CSV, JSON, TEXT, Record
 from tokenloom.inference.contract.service import Response, Service
-from tokenloom.inference.outputs import replacing
 from tokenloom.interop.sagemaker.filters import Filter
 from tokenloom.records.streams import DamagedArchive, Stored, plain_bytes
+from tokenloom.storage import Location, open_file, writing
 
 
 @dataclass
@@ -28,15 +27,15 @@ class Job:
     joins: bool
     output_filter: Filter
 
-    def run(self, source: Path, target: Path) -> None:
+    def run(self, source: str, target: Location) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with source.open("rb") as file, replacing(target) as out:
+            with open_file(source) as file, writing(target) as out:
                 stream = io.BufferedReader(plain_bytes(Stored(file, None, opening=True), None))
                 for records, body in self._requests(stream):
                     out.write(self._answer(records, body))
         except (DamagedArchive, TokenloomError) as error:
-            raise InputError(str(source), None, str(error).rstrip("."), "This file has no results.") from error
+            raise InputError(source, None, str(error).rstrip("."), "This file has no results.") from error
 
     @property
     def _kind(self) -> str:

@@ -5,7 +5,6 @@ import datetime
 import math
 import os
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 from tokenloom.errors import TokenloomError, check_at_least, check_choice
@@ -14,10 +13,11 @@ from tokenloom.inference.contract.handler import USUAL_NAME
 from tokenloom.inference.contract.server import DEFAULT_PAYLOAD, MEGABYTE
 from tokenloom.inference.contract.service import Service
 from tokenloom.inference.models.files import ModelFiles
-from tokenloom.inference.outputs import SUFFIX, common_folder
+from tokenloom.inference.outputs import SUFFIX, relative_names
 from tokenloom.interop.sagemaker.filters import Filter
 from tokenloom.interop.sagemaker.job import Job
 from tokenloom.records.inputs import find_files, format_of
+from tokenloom.storage import absolute, follow
 
 _CONTENT_TYPES = {"csv": bodies.CSV, "jsonl": bodies.JSON_LINES, "json": bodies.JSON}
 
@@ -67,7 +67,7 @@ class PyTorchModel:
 
     def _service(self) -> Service:
         files = ModelFiles(_path(self.model_data))
-        handler = self.entry_point and os.path.join(_path(self.source_dir or ""), self.entry_point)
+        handler = self.entry_point and os.path.abspath(os.path.join(_path(self.source_dir or ""), self.entry_point))
         if not handler and files.is_local and files.find(f"code/{USUAL_NAME}"):
             handler = str(files.folder / "code" / USUAL_NAME)
         return Service(files, handler, parse_special=True)
@@ -112,8 +112,8 @@ class Transformer:
         check_at_least("max_payload", payload := DEFAULT_PAYLOAD if self.max_payload is None else self.max_payload, 0)
         if not self._names_output:
             self.output_path = job_name or f"transform-{datetime.datetime.now():%Y-%m-%d-%H-%M-%S-%f}"
-        out, name = Path(_path(self.output_path or "")).absolute(), _path(data)
-        names = [name if os.path.exists(name) else f"{name}*"]  # as in S3, a prefix need not be a whole name
+        out, name = absolute(self.output_path or ""), _path(data)
+        names = [name if absolute(name).exists() else f"{name}*"]  # as in S3, a prefix need not be a whole name
         paths = find_files(names, any_suffix=True, is_output=lambda path: path.endswith(SUFFIX), notes=[])
         content_type = content_type or _CONTENT_TYPES.get(format_of(paths[0]) or "", bodies.TEXT)
         joins = _is("join_source", join_source, "Input")
@@ -135,12 +135,12 @@ class Transformer:
             joins=joins,
             output_filter=Filter(output_filter),
         )
-        failures, root = [], common_folder(names)
+        failures = []
         with _environment({"SAGEMAKER_BATCH": "true", **self.env}):
             job.service.load()
-            for path in paths:
+            for path, relative in zip(paths, relative_names(names, paths), strict=True):
                 try:
-                    job.run(Path(path), out / (os.path.relpath(path, root) + SUFFIX))
+                    job.run(path, follow(out, relative + SUFFIX))
                 except TokenloomError as error:
                     failures.append(error)
         if failures:
