@@ -13,7 +13,7 @@ MODELS = {
     "classifier": "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
     "embeddings": "sentence-transformers/all-MiniLM-L6-v2",
 }
-BATCH_SIZES = (1, 2, 4, 8, 16, 32, 64)
+BATCH_SIZES = (1, 2, 4, 8, 16, 32)
 PIPELINE = """
 import json, sys, transformers
 texts = [json.loads(line)["text"] for line in open(sys.argv[2])]
@@ -65,10 +65,10 @@ def ours(kind: str, path: str, engine: str) -> float:
 
 def main() -> None:
     options = arguments(__doc__, [*MODELS, "start"], banking="Banking77's test.csv")
-    sets = {"Mixed lengths": mixed_texts(options.data, 160)}
+    sets = {"Mixed lengths": mixed_texts(options.data, 100)}
     if options.banking:
         with options.banking.open() as file:
-            sets["Banking77"] = [record["text"] for record in csv.DictReader(file)][::3]
+            sets["Banking77"] = [record["text"] for record in csv.DictReader(file)][::5]
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "texts.jsonl")
         heading("Model", "Texts", "Pipeline's best batch", "Pipeline", "tokenloom", "Ratio", "With --engine torch")

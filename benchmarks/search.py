@@ -56,12 +56,12 @@ def their_count(path: str, index: str) -> float:
     from tokengrams import MemmapIndex
 
     opened = MemmapIndex(f"{path}/shard-00000.bin", index, vocab=1 << 16)
-    return mean_time(opened.count, id_queries(tl.Corpus(path), 20_000))
+    return mean_time(opened.count, id_queries(tl.Corpus(path), 5000))
 
 
 def our_count(path: str, index: str) -> float:
     corpus = tl.Corpus(path)
-    return mean_time(lambda ids: tl.count(corpus, ids, index=index), id_queries(corpus, 20_000))
+    return mean_time(lambda ids: tl.count(corpus, ids, index=index), id_queries(corpus, 5000))
 
 
 def main() -> None:
@@ -70,29 +70,29 @@ def main() -> None:
         corpus = tl.build([options.data / f"{name}.jsonl" for name in CORPORA], GPT2, Path(folder, "corpus"))
         path, ours, theirs = corpus.path, Path(folder, "ours"), Path(folder, "theirs")
 
-        def compare(work: str, peer, own, show, repeats: int = options.repeats) -> None:
-            times = in_turn({"peer": peer, "own": own}, repeats)
+        def compare(work: str, peer, own, show) -> None:
+            times = in_turn({"peer": peer, "own": own}, options.repeats)
             peer, own = times["peer"].seconds, times["own"].seconds
             row(work, show(peer), show(own), f"{peer / own:.1f}×")
 
         heading(f"Work, on {corpus.token_count:,} tokens", "Peer", "tokenloom", "Ratio")
-        scans = {"ids": "ids", "text": options.data.absolute()} if "scan" in options.only else {}
-        for name, kind in scans.items():
+        scans = {"ids": "ids", "text": options.data.absolute()}
+        for name, kind in scans.items() if "scan" in options.only else ():
             contenders = partial(call, numpy_scan, path), partial(call, our_scan, path, kind, ours)
             compare(f"Scan by {name}", *contenders, lambda seconds: f"{corpus.token_count / seconds / 1e9:.2f} G/s")
         if "index" in options.only:
+            row("Build the index", "", f"{call(our_build, path, ours).seconds:.1f} s", "")
+            row("Count ids with it", "", f"{call(our_count, path, ours).seconds * 1e6:.0f} µs", "")
+            row("Count a text with it", "", f"{call(our_scan, path, scans['text'], ours).seconds * 1e3:.0f} ms", "")
+            # tokengrams compares whole suffixes, and on the code's repeated files it takes many minutes.
+            corpus = tl.build(options.data / "prose.jsonl", GPT2, path := Path(folder, "prose"))
+            heading(f"Work, on the {corpus.token_count:,} of prose", "tokengrams", "tokenloom", "Ratio")
             contenders = partial(call, their_build, path, theirs), partial(call, our_build, path, ours)
-            compare("Build the index", *contenders, "{:.1f} s".format, 1)
+            compare("Build the index", *contenders, "{:.1f} s".format)
             sizes = theirs.stat().st_size, sum(file.stat().st_size for file in ours.iterdir())
             row("Bytes a token", *(f"{size / corpus.token_count:.2f}" for size in sizes), f"{sizes[0] / sizes[1]:.2f}×")
             contenders = partial(call, their_count, path, theirs), partial(call, our_count, path, ours)
-            compare("Count ids with the index", *contenders, lambda seconds: f"{seconds * 1e6:.0f} µs")
-            row(
-                "Count a text with the index",
-                "",
-                f"{call(our_scan, path, options.data.absolute(), ours).seconds * 1e3:.1f} ms",
-                "",
-            )
+            compare("Count ids with it", *contenders, lambda seconds: f"{seconds * 1e6:.0f} µs")
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from tokenloom.threads import available_cores
 
 Result = TypeVar("Result")
 
-STRETCH = 1 << 22
+STRETCH = 1 << 23
 
 
 class Running(TypedDict, total=False):

@@ -188,7 +188,10 @@ class Network(torch.nn.Module):  # type: ignore[misc]
     def to_onnx(self) -> bytes:
         graph, names = io.BytesIO(), ["input_ids", "attention_mask"]
         axes = {name: {0: "rows", 1: "length"} for name in names}
-        with _quiet():
+        with _quiet(), contextlib.ExitStack() as stack:
+            # The fused attention is exported with a guard against NaN, which costs as much as its softmax twice.
+            stack.callback(self.model.set_attn_implementation, self.model.config._attn_implementation)
+            self.model.set_attn_implementation("eager")
             # Tracing takes half as long as the newer exporter, and its caller checks the graph on other shapes.
             example = tuple(map(torch.from_numpy, self.probe(8, 5)))
             torch.onnx.export(self, example, graph, input_names=names, dynamic_axes=axes, dynamo=False)

@@ -1,7 +1,7 @@
 """Ask a shard's suffix array. A rank is an index into it, and each segment's ranks follow the last's."""
 
 from tokenloom.kernels.language import Array, compiled, inlined
-from tokenloom.kernels.search.scan import document_at
+from tokenloom.kernels.search.scan import document_at, reaches
 from tokenloom.kernels.search.tables import DEPTH, SEGMENT, SEGMENT_BITS
 from tokenloom.kernels.tables import Store
 from tokenloom.kernels.vectors import load_pair
@@ -16,8 +16,8 @@ def _place(suffixes: Array, rank: int) -> int:
 @inlined
 def _token_at(store: Store, place: int, depth: int) -> int:
     """A suffix's token, or -1 past the end of its document."""
-    document, first = document_at(store, place, 0)
-    return int(store.tokens[place + depth]) if place + depth < first + store.lengths[document] else -1
+    inside = place + depth < len(store.tokens) and reaches(store, document_at(store, place, 0), place + depth + 1)
+    return int(store.tokens[place + depth]) if inside else -1
 
 
 @compiled

@@ -20,31 +20,39 @@ from tokenloom.kernels.tables import Store
 from tokenloom.kernels.vectors import equal_items, lowest_bit, prefetch
 
 
-@compiled
-def document_at(store: Store, place: int, guess: int) -> tuple[int, int]:
-    """The document that holds a token, and the place of its first."""
-    pointer, low, high = place * store.pointer_unit, guess, guess + 1
-    if store.pointers[low] > pointer or (high < len(store.lengths) and store.pointers[high] <= pointer):
+@inlined
+def document_at(store: Store, place: int, guess: int) -> int:
+    """The document that holds a token."""
+    pointer, low = place * store.pointer_unit, guess
+    if not 0 <= pointer - store.pointers[low] < store.lengths[low] * store.pointer_unit:
         low, size = 0, len(store.lengths)
         while size > 1:
             low += size // 2 * (store.pointers[low + size // 2] <= pointer)
             size -= size // 2
-    return low, store.pointers[low] // store.pointer_unit
+    return low
 
 
-@compiled
+@inlined
+def reaches(store: Store, document: int, stop: int) -> bool:
+    """Whether a document goes on up to a place. It spares the division, which would cost more than the rest."""
+    return bool((stop - store.lengths[document]) * store.pointer_unit <= store.pointers[document])
+
+
+@inlined
 def _note(
     store: Store, place: int, length: int, edges: tuple[int, int], hits: Array, state: tuple[int, int]
 ) -> tuple[int, int]:
     """Count a match unless it crosses documents. `state` is the count so far, and the latest document."""
     count, latest = state
-    document, first = document_at(store, place, latest)
-    if place + length > first + store.lengths[document] or (edges[0] < 0 and place == first):
+    document = document_at(store, place, latest)
+    opens = place * store.pointer_unit == store.pointers[document]
+    if not reaches(store, document, place + length) or (edges[0] < 0 and opens):
         return count, document
     at = count * HIT_ITEMS
     if at < len(hits):
-        hits[at + CORPUS], hits[at + DOCUMENT], hits[at + START] = store.corpus, store.first + document, place - first
-        hits[at + LENGTH], hits[at + BEFORE], hits[at + AFTER] = length, max(edges[0], 0), edges[1]
+        hits[at + CORPUS], hits[at + DOCUMENT] = store.corpus, store.first + document
+        hits[at + START], hits[at + LENGTH] = place - store.pointers[document] // store.pointer_unit, length
+        hits[at + BEFORE], hits[at + AFTER] = max(edges[0], 0), edges[1]
     return count + 1, document
 
 
@@ -72,6 +80,9 @@ def scan_ids(store: Store, ids: Array, first: int, last: int, hits: Array) -> in
             one, two = step, one
         elif two == one or ids[step] > ids[two]:
             two = step
+    # An id that repeats, as indentation does, often has its twin beside it, so any other sieves better.
+    for step in range(len(ids) if ids[one] == ids[two] else 0):
+        two = step if ids[step] != ids[one] else two
     tokens, state, place, id_one, id_two = store.tokens, (0, 0), first, ids[one], ids[two]
     while place + 64 <= min(last, len(tokens) - len(ids)):
         prefetch(tokens, min(place + 2048, len(tokens)))
