@@ -113,6 +113,7 @@ def test_the_other_routes_and_forms(server):
         ("a", "text/plain", {"Accept": "image/png"}, 406, "image/png"),
         ("a" * (1 << 20) + "a", "text/plain", {}, 413, "over 1 MB"),
         (iter([b"a" * 600_000] * 2), "text/plain", {}, 413, "over 1 MB"),
+        (iter([b"a" * (1 << 20)] * 32), "text/plain", {"Connection": "close"}, 413, "over 1 MB"),
         ("a", "image/png", {}, 415, "image/png"),
         ("a", "text/plain", {"Content-Encoding": "gzip"}, 415, "gzip"),
     ],

@@ -1,6 +1,7 @@
 import csv
 import gzip
 import json
+import signal
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -81,7 +82,12 @@ def test_a_broken_record_stops_its_file_or_gets_an_error_line(write, echo, out):
     with pytest.raises(tl.InputError, match=r"b\.jsonl, line 2"):
         echo(paths)
     assert sorted(path.name for path in out.iterdir() if path.is_file()) == ["a.jsonl.out"]
-    assert echo(paths[1], on_error="skip")["errors"] == 2
+    assert [(file["skipped"], file["errors"]) for file in echo(paths, on_error="skip")["files"]] == [
+        (True, 0),
+        (False, 2),
+    ]
+    with pytest.raises(tl.InputError, match=r"b\.jsonl, line 2"):
+        echo(paths)
     one, broken, lacking, two = got(out / "b.jsonl.out")
     assert (one, broken["line"], lacking["line"], two) == ("one", 2, 3, "two")
     assert "not valid JSON" in broken["error"]
@@ -161,3 +167,51 @@ def test_a_handler_inside_a_model_runs_only_if_asked(write, out):
         tl.transform(path, folder, out)
     tl.transform(path, folder, out, handler="code/inference.py")
     assert got(out / "a.txt.out") == ["a"]
+
+
+def test_a_rerun_clears_what_a_killed_run_left_and_prints_stay_out_of_json(write, out, tmp_path):
+    code = "import os\n" + ECHO.replace(
+        "return [",
+        "print('hello')\n    'last' in records and os.path.exists('kill') and os.kill(os.getpid(), 9)\n    return [",
+    )
+    handler, switch, other = (
+        write("model/handler.py", code),
+        write("kill", ""),
+        write("out/.b.out.0123456789ab.tmp", ""),
+    )
+    command = "transform", write("a.txt", "x\n" * 5000 + "last"), "-m", handler.parent, "--handler", handler, "-o", out
+    assert (cli(*command, cwd=tmp_path).returncode, len(list(out.glob(".*.tmp")))) == (-signal.SIGKILL, 2)
+    switch.unlink()
+    assert json.loads(cli(*command, "--json", cwd=tmp_path).stdout)["records"] == 5001
+    assert list(out.glob(".*.tmp")) == [other]
+
+
+def test_a_handlers_own_modules_are_read_afresh_and_are_part_of_the_job(write, echo, out):
+    code, path = "from helpers import predict_fn\nmodel_fn = lambda _: 0", write("a.txt", "a")
+    write("model/helpers.py", "from nets.head import LABEL\npredict_fn = lambda rows, _: [{'got': LABEL}] * len(rows)")
+    write("model/nets/head.py", "LABEL = 'old'")
+    echo(path, code)
+    write("model/nets/head.py", "LABEL = 'newer'")
+    elsewhere = {
+        "model": write("weights/none", "").parent,
+        "out": out / "2",
+        "handler": out.parent / "model/handler.py",
+    }
+    tl.transform(path, **elsewhere)
+    assert (got(out / "a.txt.out"), got(out / "2/a.txt.out")) == (["old"], ["newer"])
+    write("model/nets/head.py", "LABEL = 'the newest'")
+    with pytest.raises(tl.TokenloomError, match="another model"):
+        tl.transform(path, **elsewhere)
+
+
+@pytest.mark.parametrize(
+    ("code", "cause"),
+    [
+        (ECHO + "output_fn = lambda rows, accept: (b'', 'application/x-npy')", "answered in application/x-npy"),
+        ("import sys\nmodel_fn = lambda _: sys.exit(0)", "model_fn raised SystemExit"),
+        ("model_fn = lambda _: int", "The model from model_fn raised TypeError"),
+    ],
+)
+def test_a_handler_that_gives_no_rows_is_a_clear_error(write, echo, code, cause):
+    with pytest.raises(tl.TokenloomError, match=cause):
+        echo(write("a.txt", "a"), code)

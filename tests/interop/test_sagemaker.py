@@ -99,9 +99,9 @@ def test_requests_are_as_full_as_the_payload_allows(run):
     content, options = ("x" * 400_000 + "\n") * 3, {"accept": "text/plain", "env": {"UNIT": "r"}}
     assert run(content, code, max_payload=1, **options).split() == ["2r", "2r", "1r"]
     assert run(content, code, strategy="SingleRecord", **options).split() == ["1r"] * 3
-    with pytest.raises(tl.TokenloomError, match="The file has 1,200,003 bytes"):
+    with pytest.raises(tl.TokenloomError, match="The file is over the 1,048,576 bytes"):
         run(content, code, max_payload=1, split_type=None)
-    with pytest.raises(tl.TokenloomError, match="Line 2 has 2,000,000 bytes"):
+    with pytest.raises(tl.TokenloomError, match="Line 2 is over the 1,048,576 bytes"):
         run("a\n" + "x" * 2_000_000, code, max_payload=1)
 
 
@@ -118,6 +118,10 @@ def test_filters_and_joins(run, strategy):
     ]
     options |= {"content_type": "application/json"}
     assert run("[1, 2]", **options) == '{"SageMakerInput": [1, 2], "SageMakerOutput": 2}\n'
+    with pytest.raises(tl.TokenloomError, match=r"Line 3: The filter \$\.text finds nothing"):
+        run(lines + "{}", input_filter="$.text", **options)
+    with pytest.raises(tl.TokenloomError, match="text/csv, which cannot be joined"):
+        run(lines, **options | {"code": ECHO + "output_fn = lambda rows, _: ('1\\n' * len(rows), 'text/csv')"})
     with pytest.raises(tl.TokenloomError, match="accept must equal content_type"):
         run("a", accept="application/json", join_source="Input")
 
@@ -145,3 +149,44 @@ def test_a_failed_file_has_no_output_and_the_others_go_on(write, tmp_path):
     with pytest.raises(tl.TokenloomError, match=r"1 of 2 file.*a\.jsonl: Line 4 is not valid JSON"):
         transformer.transform(tmp_path / "in", split_type="Line")
     assert [path.name for path in (tmp_path / "out").rglob("*.*")] == ["b.jsonl.out"]
+
+
+@STRATEGIES
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ("predict_fn = lambda rows, _: (rows, np.array([len(row) for row in rows]))", [["a", 1], ["bb", 2]]),
+        ("predict_fn = lambda rows, _: map(len, rows)", [1, 2]),
+        ("predict_fn = lambda rows, _: rows\noutput_fn = lambda rows, _: json.dumps(rows)", ["a", "bb"]),
+        ("import pandas\npredict_fn = lambda rows, _: pandas.DataFrame({'t': rows})", [{"t": "a"}, {"t": "bb"}]),
+        ("def predict_fn(rows, model, request: object):\n    return rows", ["a", "bb"]),
+        (
+            "predict_fn = lambda rows, _: rows\noutput_fn = lambda rows, _: json.dumps({'predictions': rows, 'v': 1})",
+            [{"predictions": "a", "v": 1}, {"predictions": "bb", "v": 1}],
+        ),
+        (
+            "predict_fn = lambda rows, _: [[row] for row in rows]\n"
+            "output_fn = lambda rows, _: '\\n'.join(map(json.dumps, rows))",
+            [["a"], ["bb"]],
+        ),
+        (
+            "import torch\nmodel_fn = lambda _: torch.nn.Dropout(1)\n"
+            "input_fn = lambda body, _: torch.tensor([float(len(line)) for line in body.split()])",
+            [1, 2],
+        ),
+    ],
+    ids=["columns", "iterator", "array", "frame", "context", "envelope", "lists of one", "dropout"],
+)
+def test_the_shapes_that_handlers_return(run, strategy, code, expected):
+    code = f"import json, numpy as np\nmodel_fn = lambda _: 0\n{code}"
+    lines = run("a\nbb\n", code, strategy=strategy, accept="application/jsonlines").splitlines()
+    assert list(map(json.loads, lines)) == expected
+
+
+def test_one_jobs_output_is_the_next_ones_input_and_a_misspelt_argument_is_refused(write, tmp_path):
+    model = PyTorchModel(tmp_path, entry_point=str(write("handler.py", LENGTHS)))
+    transformer, source = model.transformer(output_path=tmp_path / "second"), write("first/a.csv.out", "abc\n").parent
+    transformer.transform(source, content_type="text/csv", wait=True, logs=False)
+    assert rows(tmp_path / "second/a.csv.out.out") == [3]
+    with pytest.raises(TypeError, match="inputfilter"):
+        transformer.transform(source, inputfilter="$[1]")

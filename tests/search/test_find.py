@@ -4,9 +4,10 @@ from collections import Counter
 
 import numpy as np
 import pytest
+import tokenizers
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import BERT, GPT2, T5, awkward_texts, cli, jsonl, tokenizer_of, write_pair
+from support import BERT, GPT2, PYTHIA, T5, awkward_texts, cli, jsonl, pipeline_of, tokenizer_of, write_pair
 
 import tokenloom as tl
 from tokenloom.search import finder, shards
@@ -94,8 +95,49 @@ def test_a_query_is_normalized_as_the_documents_were(tmp_path):
         (" [CLS] in ", "paris", ", it ' s cafe time [SEP]"),
         (" [CLS] a com", "paris", "on [SEP]"),
     ]
-    counts = {" PARIS": 1, "it's  café": 1, "SEP": 0, "[SEP]": 3, "\U0001f9fe": 0, "time a": 0}
+    counts = {" PARIS": 1, "it's  café": 1, "SEP": 0, "[SEP]": 3, "\U0001f9fe": 0, "time a": 0, "cafe  ": 1}
     assert {query: tl.count(corpus, query) for query in counts} == counts
+
+
+def test_a_normalized_query_keeps_its_line_break(tmp_path):
+    corpus = tl.build(iter(["a cafe\u0301\nnext"]), tokenizer_of(PYTHIA), tmp_path / "c")
+    assert [hit.text for hit in tl.find(corpus, "cafe\u0301\n")] == ["café\n"]
+
+
+def byte_fallback():
+    pieces = ["<unk>", *(f"<0x{byte:02X}>" for byte in range(256)), *"▁athe", "▁a", "th", "the", "▁the"]
+    merges = [("t", "h"), ("th", "e"), ("▁", "the"), ("▁", "a")]
+    vocabulary, steps = {piece: id_ for id_, piece in enumerate(pieces)}, tokenizers.decoders
+    library = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, merges, unk_token="<unk>", byte_fallback=True))
+    library.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace(prepend_scheme="first", split=False)
+    library.decoder = steps.Sequence([steps.Replace("▁", " "), steps.ByteFallback(), steps.Fuse(), steps.Strip(" ", 1)])
+    return library
+
+
+@pytest.mark.parametrize("make", [byte_fallback, lambda: tokenizers.Tokenizer.from_str(pipeline_of(GPT2))])
+def test_text_is_found_in_byte_tokens_and_added_tokens(tmp_path, make):
+    (library := make()).add_tokens(["café", "<tool>"])
+    library.save(str(tmp_path / "tokenizer.json"))
+    text = "a<tool>the café 日本\n\ta"
+    corpus = tl.build(iter([text]), tmp_path / "tokenizer.json", tmp_path / "c", no_eos=True)
+    for query in {text[at : at + size] for at in range(len(text)) for size in (1, 4)}:
+        assert [hit.text for hit in tl.find(corpus, query)] == [query for _ in occurrences(text, query)]
+
+
+@pytest.mark.parametrize(("at", "value"), [(34, 1), (38, -3), (46, 2), (54, 1 << 30)])
+def test_a_damaged_idx_is_an_error_and_never_a_count(tmp_path, at, value):
+    prefix = write_pair(tmp_path / "p", [3, 3, 3])
+    with open(f"{prefix}.idx", "r+b") as file:
+        file.seek(at)
+        file.write(value.to_bytes(4, "little", signed=True))
+    corpus = tl.Corpus(prefix, tokenizer_of(GPT2))
+    for search in (
+        lambda: tl.count(corpus, [5]),
+        lambda: tl.contamination(corpus, iter("a")),
+        lambda: tl.build_index(corpus),
+    ):
+        with pytest.raises(tl.InputError, match="the index is damaged"):
+            search()
 
 
 def test_an_end_token_is_a_hit_only_for_itself(build):
@@ -138,7 +180,11 @@ def test_an_index_spans_segments(tmp_path):
 
 def test_an_index_is_used_only_while_it_is_current(tmp_path, monkeypatch):
     prefix = write_pair(tmp_path / "p", [4, 3], tokens=[1, 2, 1, 2, 1, 2, 3])
-    assert (tl.build_index(prefix)["built"], tl.build_index(prefix)["built"]) == (1, 0)
+    assert tl.build_index(prefix)["built"] == 1
+    (scrap := tmp_path / "p.index" / ".p.suffixes.0123456789ab.tmp").touch()
+    assert (tl.build_index(prefix)["built"], scrap.exists()) == (0, False)
+    with pytest.warns(UserWarning, match="has no index"):
+        assert tl.count(prefix, [1, 2], index=tmp_path / "typo") == 3
     with monkeypatch.context() as patch:
         patch.setattr(finder, "_scan_ids", None)
         assert tl.count(prefix, [1, 2]) == 3
@@ -176,6 +222,18 @@ def test_a_short_query_must_match_whole_and_within_a_document(build):
     reports = tl.contamination(corpus, iter(["two three", "", "three four", "five", "one two three six"]), ngram=3)
     assert [report["overlap"] for report in reports] == [1, 0, 0, 1, 0.75]
     assert [report["first_step"] for report in reports] == [None] * 5
+
+
+def test_unknown_tokens_are_no_sign_of_contamination(tmp_path):
+    known = "one { two three four five six"
+    corpus = tl.build(iter(["今天天气很好", known]), tokenizer_of(T5), tmp_path / "c")
+    assert [report["overlap"] for report in tl.contamination(corpus, iter(["完全不同的问题", known]))] == [0, 1]
+
+
+def test_injected_text_counts_as_contamination(build):
+    run = tl.Run(build(iter(["some text " * 40])), "concat", 16, 2).inject("The canary is 4417.", step=2, row=1)
+    [report] = tl.contamination(run, iter(["The canary is 4417."]))
+    assert (report["overlap"], report["first_step"], report["sources"][0]["path"]) == (1, 2, "<injected>")
 
 
 def test_the_command(build, write, tmp_path):

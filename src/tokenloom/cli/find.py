@@ -42,6 +42,8 @@ def find(
     from tokenloom.search.patterns import parse_ids
     from tokenloom.search.sources import open_source
 
+    if queries is None and text is not None:
+        raise TokenloomError("--text names the field of --queries. A text to find needs no flag.")
     if [query, ids, line, document, queries].count(None) != 4:
         raise TokenloomError("Give one of: a text, --ids, --line, --document and --queries.")
     if next_tokens and query is None and ids is None:
@@ -104,10 +106,11 @@ def _print_hits(total: int, hits: list[dict[str, Any]] | None, offset: int, json
 
 
 def _print_next(source: Any, ids: Any, counts: Any, page: slice, json: bool) -> None:
+    from tokenloom.run.patches import reading_corpus
     from tokenloom.search.sources import corpora_of
     from tokenloom.search.spelling import Spelling
 
-    corpus, total = corpora_of(source)[0], int(counts.sum())
+    corpus, total = reading_corpus(corpora_of(source)), int(counts.sum())
     spell = Spelling.of(corpus.tokenizer).spell if corpus.has_tokenizer else None
     rows = [
         {"id": id_, "text": spell and spell([id_]).decode(errors="backslashreplace"), "count": count}

@@ -1,6 +1,7 @@
 """`tokenloom transform` and `tokenloom serve`."""
 
 import sys
+from contextlib import redirect_stdout
 from typing import Annotated, Any, Literal
 
 import typer
@@ -71,7 +72,8 @@ def transform(
 
     options: dict[str, Any] = {name: value for name, value in context.params.items() if name != "json"}
     options["inputs"] = list(map(reading.as_path, inputs))
-    with progress_bar("Transforming") as progress:
+    # Handlers print freely, and under --json the output must hold the report alone.
+    with redirect_stdout(sys.stderr if json else sys.stdout), progress_bar("Transforming") as progress:
         report = transformer.transform(**options, progress=progress)
     if json:
         print_json(report)

@@ -9,11 +9,8 @@ from typing import Any, NamedTuple
 from tokenloom import utf8
 from tokenloom.errors import InputError
 from tokenloom.inference.rows import input_columns
-from tokenloom.records.pieces import cut_file
-from tokenloom.records.reader import read_piece
 from tokenloom.records.records import WHOLE_RECORD, Context, ReadOptions, Records
-
-_UNCUT = 1 << 62
+from tokenloom.records.whole import read_whole
 
 
 class Entry(NamedTuple):
@@ -35,11 +32,7 @@ class EntryReader:
         return WHOLE_RECORD in self.options.fields
 
     def _records(self, path: str, notes: list[str]) -> Iterator[tuple[Records, int]]:
-        for block in read_piece(Context(path, 0, self.options, notes), cut_file(path, self.options, _UNCUT)[0]):
-            records = block.parse()
-            if records.problems and not self.skip:
-                raise records.problems[0].error(path)
-            yield records, block.progress
+        return read_whole(Context(path, 0, self.options, notes), skip=self.skip)
 
     def _columns(self, records: Records) -> list[dict[str, Any]]:
         if not self._joins:

@@ -28,6 +28,11 @@ class Receipt(Struct, frozen=True):
     errors: int
 
 
+def is_result(path: str, out: Location) -> bool:
+    """Whether a file is this job's own output. Another job's may well be this one's input."""
+    return path.endswith(SUFFIX) and path.startswith(f"{out}/")
+
+
 def relative_names(named: list[str], paths: list[str]) -> list[str]:
     """Each file's path below the deepest folder that holds all that was named."""
 

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Any, Unpack
 
 import numpy as np
@@ -19,15 +20,24 @@ from tokenloom.kernels.search.tables import Grams
 from tokenloom.kernels.tables import Store
 from tokenloom.ragged import Array, Ragged, count_within
 from tokenloom.records.inputs import find_files, names_in
-from tokenloom.records.pieces import cut_file
-from tokenloom.records.reader import read_piece, read_source
+from tokenloom.records.reader import read_source
 from tokenloom.records.records import Context, Field, ReadOptions
+from tokenloom.records.whole import read_whole
+from tokenloom.run.patches import INJECTED
 from tokenloom.run.run import Run
 from tokenloom.run.trace import sightings
 from tokenloom.search.patterns import rows_from
 from tokenloom.search.shards import Running, Stretch, on_shards, stretches_of
-from tokenloom.search.sources import Searchable, corpora_of, open_source, store_of, tokenizer_of
+from tokenloom.search.sources import (
+    Searchable,
+    check_documents,
+    corpora_of,
+    injected_in,
+    open_source,
+    tokenizer_of,
+)
 from tokenloom.threads import ordered_map
+from tokenloom.tokenizer.tokenizer import Tokenizer
 
 # Boilerplate is in millions of documents, so each n-gram remembers only its first few.
 _KEPT_DOCUMENTS, _LISTED_SOURCES = 8, 5
@@ -38,19 +48,25 @@ _scan_grams = Kernel("search.scan.scan_grams")
 
 def _read_queries(queries: Any, field: str | None) -> tuple[list[str], list[Source]]:
     options, names = ReadOptions((Field(field or "text"),), field is not None), names_in(queries)
-    if names is None:
-        readers = [("<queries>", partial(read_source, source=queries))]
-    else:
-        paths = find_files(names, any_suffix=False, is_output=lambda _: False, notes=[])
-        readers = [(path, partial(read_piece, piece=cut_file(path, options, _NEVER)[0])) for path in paths]
+    paths = ["<queries>"] if names is None else find_files(names, any_suffix=False, is_output=lambda _: False, notes=[])
     texts, sources = [], []
-    for path, read in readers:
-        for records in (block.parse() for block in read(Context(path, 0, options, []))):
-            if records.problems:
-                raise records.problems[0].error(path)
+    for path in paths:
+        context = Context(path, 0, options, [])
+        for records, _ in read_whole(context, read_source(context, queries) if names is None else None):
             texts += utf8.to_strings(records.columns[0].texts)
             sources += [Source(path, line, item or None) for _, line, item in records.places.tolist()]
     return texts, sources
+
+
+def _places(forms: Ragged, sizes: Array, tokenizer: Tokenizer) -> tuple[Array, Array]:
+    """Each n-gram's form and start. One that is a third unknown tokens would match any text in their script."""
+    counts = np.where(sizes > 0, forms.lengths - sizes + 1, 0)
+    owners = np.repeat(np.arange(len(forms)), counts)
+    starts = forms.offsets[owners] + count_within(counts)
+    specials = [id_ for id_, token in tokenizer.reference.added.items() if token.special and len(token.content) > 1]
+    unknown = np.append(0, np.cumsum(np.isin(forms.values, specials)))
+    telling = 3 * (unknown[starts + sizes[owners]] - unknown[starts]) < sizes[owners]
+    return owners[telling], starts[telling]
 
 
 def _grams_of(ids: Array, starts: Array, size: int) -> tuple[Grams, Array]:
@@ -78,8 +94,12 @@ class _Scan:
     grams: list[Grams]  # of each size, numbered on from one to the next
 
     def on_shard(self, number: int, shard: int, threads: int) -> Iterator[Array]:
-        store = store_of(self.corpora[number], shard, number)
+        check_documents(self.corpora[number], shard)
+        store = self.corpora[number].store(shard, number)
         return ordered_map(partial(self._matches, store), stretches_of(number, shard, len(store.tokens)), threads)
+
+    def on_injected(self, store: Store | None) -> list[Array]:
+        return [self._matches(store, Stretch(store.corpus, 0, 0, len(store.tokens)))] if store else []
 
     def _matches(self, store: Store, stretch: Stretch) -> Array:
         found, before = [], 0
@@ -108,15 +128,13 @@ def contamination(
     corpora = corpora_of(opened := open_source(source))
     texts, places = _read_queries(queries, text)
     # In the middle of a document a query follows a space, which can change its first token.
-    forms = tokenizer_of(opened).encode(
-        [form for text in texts for form in (text.strip(), f" {text.strip()}".rstrip())]
-    )
+    tokenizer = tokenizer_of(opened)
+    forms = tokenizer.encode([form for text in texts for form in (text.strip(), f" {text.strip()}".rstrip())])
     sizes = np.minimum(forms.lengths, ngram)
-    counts = np.where(sizes > 0, forms.lengths - sizes + 1, 0)
-    owners = np.repeat(np.arange(len(forms)), counts)
-    starts, numbers = forms.offsets[owners] + count_within(counts), np.empty(len(owners), np.int64)
+    owners, starts = _places(forms, sizes, tokenizer)
     scan, ids, total = _Scan(corpora, []), forms.values.astype(np.int64), 0
-    for size in np.unique(sizes[sizes > 0]).tolist():
+    numbers = np.empty(len(owners), np.int64)
+    for size in np.unique(sizes[owners]).tolist():
         grams, own = _grams_of(ids, starts[sizes[owners] == size], size)
         numbers[sizes[owners] == size], total = own + total, total + len(grams.hashes)
         scan.grams.append(grams)
@@ -138,13 +156,17 @@ def contamination(
                 "tokens": int(forms.lengths[2 * query]),
                 "overlap": float(overlaps[2 * query : 2 * query + 2].max()),
                 "sources": [
-                    {"corpus": number, "document": document, **vars(corpora[number].source(document))}
+                    {"corpus": number, "document": document, **vars(_source_of(corpora, number, document))}
                     for (number, document), _ in documents.most_common(_LISTED_SOURCES)
                 ],
                 "first_step": None if step == _NEVER else step,
             }
         )
     return reports
+
+
+def _source_of(corpora: list[Corpus], number: int, document: int) -> Source:
+    return Source(INJECTED) if document < 0 else corpora[number].source(document)
 
 
 def _search(source: Corpus | Run, scan: _Scan, total: int, running: Running) -> tuple[Array, Array]:
@@ -161,7 +183,7 @@ def _search(source: Corpus | Run, scan: _Scan, total: int, running: Running) -> 
 
     # Tracing has a cost for each call, so matches are gathered first.
     waiting, size = [np.empty((0, tables.HIT_ITEMS), np.int64)], 0
-    for hits in on_shards(scan.on_shard, scan.corpora, **running):
+    for hits in chain(on_shards(scan.on_shard, scan.corpora, **running), scan.on_injected(injected_in(source))):
         waiting.append(hits)
         if (size := size + len(hits)) > 1 << 19:
             found, waiting, size = fold(np.concatenate(waiting)), waiting[:1], 0

@@ -18,7 +18,7 @@ from tokenloom.search.hits import Hits, Part
 from tokenloom.search.index import Place, index_of
 from tokenloom.search.patterns import Pattern, Query, patterns_of, rows_from
 from tokenloom.search.shards import Running, Stretch, on_shards, stretches_of
-from tokenloom.search.sources import Searchable, corpora_of, open_source, store_of
+from tokenloom.search.sources import Searchable, check_documents, corpora_of, injected_in, open_source
 from tokenloom.threads import ordered_map
 
 # A stretch with more hits than this only counts them, and is scanned again if they are asked for.
@@ -39,12 +39,11 @@ class _Search:
     corpora: list[Corpus]
     patterns: list[Pattern]
     index: Place
-    injected: Store | None  # a run's patches, which count as the corpus after its last
+    injected: Store | None
 
     @classmethod
     def of(cls, source: Corpus | Run, query: Query, index: Place) -> "_Search":
-        injected = source.patches.store[0] if isinstance(source, Run) and source.patches else None
-        return cls(corpora_of(source), patterns_of(source, query), index, injected)
+        return cls(corpora_of(source), patterns_of(source, query), index, injected_in(source))
 
     def each(self, work: Callable[[Stretch], Any], running: Running) -> Iterable[Any]:
         results = on_shards(partial(self._on_shard, work), self.corpora, **running)
@@ -58,6 +57,7 @@ class _Search:
         size = len(self._store(whole).tokens)
         if is_indexed and sum(self._ranks(whole, pattern)[0] for pattern in self.patterns) * _PLACE_COST < size:
             return [work(whole)]
+        check_documents(self.corpora[number], shard)
         stretches = stretches_of(number, shard, size)
         return ordered_map(work, stretches, threads if len(stretches) > 1 else 1)
 
@@ -69,7 +69,7 @@ class _Search:
     def _store(self, stretch: Stretch) -> Store:
         if self.injected and stretch.corpus == self.injected.corpus:
             return self.injected
-        return store_of(self.corpora[stretch.corpus], stretch.shard, stretch.corpus)
+        return self.corpora[stretch.corpus].store(stretch.shard, stretch.corpus)
 
     def _suffixes(self, stretch: Stretch) -> Array | None:
         return index_of(self.corpora[stretch.corpus], self.index).suffixes(stretch.shard)

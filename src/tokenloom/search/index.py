@@ -14,13 +14,14 @@ from tokenloom import sealed
 from tokenloom.copies import local_copy
 from tokenloom.corpus.corpus import Corpus
 from tokenloom.corpus.megatron import map_file
+from tokenloom.corpus.scraps import remove_scraps
 from tokenloom.errors import InputError, TokenloomError
 from tokenloom.kernels.loader import Kernel
 from tokenloom.kernels.search.tables import DEPTH, SEGMENT, SEGMENT_BITS
 from tokenloom.ragged import Array
 from tokenloom.run.pins import pin_corpus, pin_file
 from tokenloom.search.shards import Running, on_shards
-from tokenloom.search.sources import store_of
+from tokenloom.search.sources import check_documents
 from tokenloom.storage import Address, Hasher, Location, absolute, stamps_in, writing
 from tokenloom.threads import ordered_map
 
@@ -46,6 +47,7 @@ class Index:
     def __init__(self, corpus: Corpus, place: Place) -> None:
         usual = corpus.path / "index" if corpus.manifest else corpus.path.with_name(f"{corpus.path.name}.index")
         self.folder = usual if place is None else absolute(place)
+        self._is_named = place is not None
         self._names = [os.path.basename(prefix) for prefix in corpus.prefixes]
         self._corpus = weakref.proxy(corpus)  # which keeps this object, and must be free to go
         self.suffixes = lru_cache(_OPEN_SHARDS)(self._open)
@@ -66,6 +68,8 @@ class Index:
 
     def _open(self, shard: int) -> Array | None:
         if not self.path(shard).exists():
+            if self._is_named:
+                warnings.warn(f"{self.folder} has no index of this data. Run `tokenloom index --out`.", stacklevel=2)
             return None
         if self.is_current(shard):
             return map_file(local_copy(self.path(shard)), np.uint8)
@@ -88,7 +92,7 @@ def index_of(corpus: Corpus, place: Place) -> Index:
 
 
 def _sort_segment(corpus: Corpus, shard: int, first: int) -> Array:
-    store, index = store_of(corpus, shard, 0), corpus.shard(shard).index
+    store, index = corpus.store(shard), corpus.shard(shard).index
     tokens = store.tokens[first : first + SEGMENT + _REACH]
     if tokens.min() < 0 or (ids := int(tokens.max()) + 1) > _MOST_IDS:
         raise TokenloomError(
@@ -110,6 +114,7 @@ def _index_shard(corpus: Corpus, place: Place, _: int, shard: int, threads: int)
     if index.is_current(shard):
         yield size, False
         return
+    check_documents(corpus, shard)
     firsts = range(0, size // corpus.dtype.itemsize, SEGMENT)
     with writing(index.path(shard)) as file:
         for packed in ordered_map(partial(_sort_segment, corpus, shard), firsts, threads):
@@ -131,6 +136,7 @@ def build_index(
     corpus = Corpus.of(corpus)
     _opened.clear()
     (index := Index(corpus, out)).folder.mkdir(parents=True, exist_ok=True)
+    remove_scraps(map(index.path, range(len(corpus.prefixes))))
     done = built = 0
     for size, is_built in on_shards(partial(_index_shard, corpus, index.folder), [corpus], **running):
         done, built = done + size, built + is_built

@@ -13,7 +13,7 @@ from tokenloom.kernels.loader import Kernel
 from tokenloom.kernels.search.tables import Phrase
 from tokenloom.ragged import Array, Ragged
 from tokenloom.run.run import Run
-from tokenloom.search.sources import corpora_of, store_of, tokenizer_of
+from tokenloom.search.sources import corpora_of, tokenizer_of
 from tokenloom.search.spelling import NO_TEXT, Spelling
 from tokenloom.tokenizer.tokenizer import Tokenizer
 
@@ -67,12 +67,13 @@ def _forms(query: str, tokenizer: Tokenizer, spelling: Spelling) -> list[bytes]:
     """The text as typed, and as it reads once the tokenizer has normalized and decoded it."""
     typed, ids = utf8.from_strings([query]).values.tobytes(), tokenizer.encode([query])[0]
     read = spelling.spell(ids)
-    if read == typed or not read.strip() or not spelling.specials.keys().isdisjoint(ids.tolist()):
+    if typed in read or not read.strip() or not spelling.specials.keys().isdisjoint(ids.tolist()):
         return [typed]  # an unknown token would stand for any text at all
-    read = b" " * query[0].isspace() + read.strip(b" ") + b" " * query[-1].isspace()
-    if read in typed and read.strip() != typed.strip():
-        return [read]
-    return [typed] if typed in read or read in typed else [typed, read]
+    # A decoder adds and drops spaces at a text's ends, so there the query decides.
+    read = read.strip(b" ")
+    before, after = query[0].isspace() and not read[:1].isspace(), query[-1].isspace() and not read[-1:].isspace()
+    read = b" " * before + read + b" " * after
+    return [read] if read in typed else [typed] if typed in read else [typed, read]
 
 
 def _table(tokens: Ragged, hidden: tuple[int, ...]) -> Ragged:
@@ -84,7 +85,7 @@ def _table(tokens: Ragged, hidden: tuple[int, ...]) -> Ragged:
 
 
 def _sample(corpus: Corpus) -> Array:
-    tokens = store_of(corpus, 0, 0).tokens
+    tokens = corpus.store(0).tokens
     starts = np.linspace(0, max(0, len(tokens) - _STRETCH), _SAMPLED_STRETCHES).astype(np.int64)
     return Ragged.from_spans(tokens, starts, np.full(len(starts), min(_STRETCH, len(tokens)))).values.astype(np.int64)
 

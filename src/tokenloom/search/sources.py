@@ -1,9 +1,11 @@
 """What is searched: a corpus, or the corpora of a run."""
 
 from typing import Any, TypeAlias
+from weakref import WeakKeyDictionary
+
+import numpy as np
 
 from tokenloom.corpus.corpus import Corpus
-from tokenloom.errors import TokenloomError
 from tokenloom.kernels.tables import Store
 from tokenloom.run.patches import reading_corpus
 from tokenloom.run.run import Run
@@ -11,6 +13,9 @@ from tokenloom.storage import Address, locate
 from tokenloom.tokenizer.tokenizer import Tokenizer
 
 Searchable: TypeAlias = "Corpus | Run | Address"
+
+_CHECKED_AT_ONCE = 1 << 16
+_checked: WeakKeyDictionary[Corpus, set[int]] = WeakKeyDictionary()
 
 
 def open_source(source: Searchable, tokenizer: Any = None) -> Corpus | Run:
@@ -28,13 +33,24 @@ def corpora_of(source: Corpus | Run) -> list[Corpus]:
     return source.corpora if isinstance(source, Run) else [source]
 
 
+def injected_in(source: Corpus | Run) -> Store | None:
+    """A run's patches, which count as the corpus after its last."""
+    return source.patches.store[0] if isinstance(source, Run) and source.patches else None
+
+
 def tokenizer_of(source: Corpus | Run) -> Tokenizer:
     return reading_corpus(corpora_of(source)).tokenizer
 
 
-def store_of(corpus: Corpus, shard: int, number: int) -> Store:
-    """One shard as the kernels take it. `number` is the corpus's in a blend."""
-    store = corpus.store(shard, number)
-    if len(store.lengths) and store.pointers[0]:
-        raise TokenloomError(f"The index of {corpus.prefixes[shard]} is damaged. Run `tokenloom verify` on it.")
-    return store
+def check_documents(corpus: Corpus, shard: int) -> None:
+    """A scan trusts every entry of a shard's `.idx`, and would miscount on a damaged one. Once is enough."""
+    if shard in (checked := _checked.setdefault(corpus, set())):
+        return
+    index = corpus.shard(shard).index
+    for first in range(0, len(index.lengths), _CHECKED_AT_ONCE):
+        sizes = np.diff(index.pointers[first : first + _CHECKED_AT_ONCE + 1])
+        lengths = index.lengths[first : first + _CHECKED_AT_ONCE]
+        expected = np.multiply(lengths[: len(sizes)], index.dtype.itemsize, dtype=np.int64)
+        if index.pointers[0] or lengths.min() < 0 or (sizes != expected).any():
+            index.starts(np.arange(first, first + len(lengths)))  # which names the damage
+    checked.add(shard)

@@ -35,9 +35,12 @@ def _spell(tokenizer: Tokenizer) -> bytes:
     for piece, id_ in vocabulary.items():
         if "\ufffd" not in texts[id_] or "\ufffd" in piece:
             continue
-        # The token holds part of a character, which the decoder could not show.
-        byte = re.fullmatch(r"<0x([0-9A-F]{2})>", piece)
-        spelled[id_] = bytes.fromhex(byte[1]) if byte else piece.translate(alphabet).encode("latin-1", "replace")
+        if byte := re.fullmatch(r"<0x([0-9A-F]{2})>", piece):
+            spelled[id_] = bytes.fromhex(byte[1])
+        elif library.model.token_to_id(piece) is None:  # an added token, which a byte-level decoder takes for bytes
+            spelled[id_] = piece.encode()
+        else:  # part of a character, which the decoder could not show
+            spelled[id_] = piece.translate(alphabet).encode("latin-1", "replace")
     opener = next((id_ for id_, text in enumerate(texts) if re.fullmatch(r" \w+", text)), None)
     strips_first = opener is not None and not library.decode([opener], False).startswith(" ")
     return msgspec.msgpack.encode(

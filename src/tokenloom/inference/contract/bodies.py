@@ -4,7 +4,7 @@ import contextlib
 import csv
 import io
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from email.message import Message
 from itertools import chain
 from typing import Any, NamedTuple
@@ -109,7 +109,9 @@ def parse(data: bytes, content_type: str, first_line: int | None = None) -> Body
 
 
 def plain(value: Any) -> Any:
-    """A tensor or an array as lists."""
+    """A tensor, an array or a data frame as lists."""
+    if hasattr(value, "iloc") and hasattr(value, "columns"):
+        return value.to_dict("records")
     return value.tolist() if hasattr(value, "tolist") else value
 
 
@@ -140,15 +142,3 @@ def line_of(value: Any, kind: str | None) -> str:
     if kind == CSV:
         return csv_line(cells_of(value), guard=False)
     return f"{value}\n" if kind == TEXT and isinstance(value, str) and "\n" not in value else to_json(value) + "\n"
-
-
-def rows_of(results: Any, count: int) -> Sequence[Any] | None:
-    """`count` results from a list of them, or from a dict of such lists. None if there are not that many."""
-    results = plain(results)
-    if isinstance(results, Mapping):
-        columns = [plain(column) for column in results.values()]
-        if columns and all(isinstance(column, list) and len(column) == count for column in columns):
-            return [dict(zip(results, row, strict=True)) for row in zip(*columns, strict=True)]
-    elif isinstance(results, list | tuple) and len(results) == count:
-        return results
-    return [results] if count == 1 else None

@@ -20,6 +20,7 @@ from tokenloom.threads import available_cores
 
 MEGABYTE = 1 << 20
 DEFAULT_PAYLOAD = 6
+_MOST_DROPPED = 100 * MEGABYTE
 
 _log = logging.getLogger("tokenloom.serve")
 
@@ -27,14 +28,18 @@ _log = logging.getLogger("tokenloom.serve")
 async def _read(request: Request, max_payload: int) -> bytes:
     if (encoding := request.headers.get("content-encoding", "identity")) != "identity":
         raise Refusal(415, f"The body is encoded as {encoding}. Send it uncompressed.")
-    limit, body = max_payload * MEGABYTE or float("inf"), bytearray()
+    limit, body, size = max_payload * MEGABYTE or float("inf"), bytearray(), 0
     too_large = Refusal(413, f"The body is over {max_payload} MB. Send fewer records, or raise --max-payload.")
-    if int(request.headers.get("content-length", 0)) > limit:
+    if "expect" in request.headers and int(request.headers.get("content-length", 0)) > limit:
         raise too_large
+    # The excess is read and dropped: a client that is cut off while it sends sees a broken pipe, not the cause.
     async for chunk in request.stream():
-        body += chunk
-        if len(body) > limit:
-            raise too_large
+        if (size := size + len(chunk)) <= limit:
+            body += chunk
+        elif size > limit + _MOST_DROPPED:
+            break
+    if size > limit:
+        raise too_large
     return bytes(body)
 
 

@@ -1,6 +1,7 @@
 """What the SageMaker service does to one file: split, filter, invoke, join, filter and assemble."""
 
 import io
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, BinaryIO
@@ -8,7 +9,8 @@ from typing import Any, BinaryIO
 from tokenloom.errors import InputError, TokenloomError
 from tokenloom.inference.contract import bodies
 from tokenloom.inference.contract.bodies import CSV, JSON, TEXT, Record
-from tokenloom.inference.contract.service import Response, Service
+from tokenloom.inference.contract.replies import Response
+from tokenloom.inference.contract.service import Service
 from tokenloom.interop.sagemaker.filters import Filter
 from tokenloom.records.streams import DamagedArchive, Stored, plain_bytes
 from tokenloom.storage import Location, open_file, writing
@@ -45,18 +47,18 @@ class Job:
 
     def _requests(self, stream: BinaryIO) -> Iterator[tuple[list[Record], bytes]]:
         if not self.splits and not (self.input_filter or self.joins):
-            yield [], self._within_limit(stream.read(), "The file")
+            yield [], self._within_limit(stream.read(int(self.limit) + 1 if self.limit < math.inf else -1), "The file")
             return
         if not self.splits and self._kind == JSON:
             whole = bodies.parse(stream.read(), JSON)
-            values = [self.input_filter(record.value) for record in whole.records]
+            values = list(map(self._filtered, whole.records))
             lines = [bodies.to_json(values)] if whole.is_array else [bodies.line_of(value, JSON) for value in values]
             yield whole.records, self._within_limit(bodies.to_bytes("".join(lines)), "The file")
             return
         records: list[Record] = []
         body = bytearray()
         for record in bodies.split(self._decoded(stream), self._kind):
-            sent = bodies.line_of(self.input_filter(record.value), self._kind) if self.input_filter else record.raw
+            sent = bodies.line_of(self._filtered(record), self._kind) if self.input_filter else record.raw
             data = self._within_limit(bodies.to_bytes(sent), f"Line {record.line}")
             if records and self.splits and (self.single or len(body) + len(data) > self.limit):
                 yield records, bytes(body)
@@ -65,6 +67,12 @@ class Job:
             body += data
         if records:
             yield records, self._within_limit(bytes(body), "The file")
+
+    def _filtered(self, record: Record) -> Any:
+        try:
+            return self.input_filter(record.value)
+        except TokenloomError as error:
+            raise TokenloomError(f"{'Line' if record.raw else 'Item'} {record.line}: {error}") from None
 
     @staticmethod
     def _decoded(lines: Iterable[bytes]) -> Iterator[str]:
@@ -77,7 +85,7 @@ class Job:
     def _within_limit(self, data: bytes, what: str) -> bytes:
         if len(data) > self.limit:
             remedy = "Raise max_payload" + ', or pass split_type="Line"' * (not self.splits)
-            raise TokenloomError(f"{what} has {len(data):,} bytes, more than one request may. {remedy}.")
+            raise TokenloomError(f"{what} is over the {self.limit:,} bytes that one request may have. {remedy}.")
         return data
 
     def _answer(self, records: list[Record], body: bytes) -> bytes:
@@ -93,6 +101,10 @@ class Job:
         if response.lines is None or kind in (None, TEXT):
             raise TokenloomError(
                 f"A {response.content_type} response cannot be joined or filtered. Accept CSV or JSON."
+            )
+        if self.joins and (kind == CSV) != (self._kind == CSV):
+            raise TokenloomError(
+                f"The handler answered in {kind}, which cannot be joined to {self._kind}. Heed accept."
             )
         for number, result in enumerate(bodies.split(response.lines, str(kind))):
             value = _joined(records[number].value, result.value, kind) if self.joins else result.value

@@ -7,13 +7,14 @@ import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from tokenloom.corpus.scraps import remove_scraps
 from tokenloom.errors import TokenloomError, check_at_least, check_choice
 from tokenloom.inference.contract import bodies
 from tokenloom.inference.contract.handler import USUAL_NAME
 from tokenloom.inference.contract.server import DEFAULT_PAYLOAD, MEGABYTE
 from tokenloom.inference.contract.service import Service
 from tokenloom.inference.models.files import ModelFiles
-from tokenloom.inference.outputs import SUFFIX, relative_names
+from tokenloom.inference.outputs import SUFFIX, is_result, relative_names
 from tokenloom.interop.sagemaker.filters import Filter
 from tokenloom.interop.sagemaker.job import Job
 from tokenloom.records.inputs import find_files, format_of
@@ -85,8 +86,8 @@ class Transformer:
         env: Mapping[str, str] | None = None,
         max_concurrent_transforms: int | None = None,
         max_payload: int | None = None,
-        *aws_only: Any,
-        **more_aws_only: Any,
+        tags: Any = None,
+        volume_kms_key: str | None = None,
     ) -> None:
         self.model, self.strategy, self.assemble_with, self.accept = model, strategy, assemble_with, accept
         self.output_path, self.max_payload, self.env = output_path, max_payload, model.env | dict(env or {})
@@ -103,8 +104,11 @@ class Transformer:
         input_filter: str | None = None,
         output_filter: str | None = None,
         join_source: str | None = None,
-        *aws_only: Any,
-        **more_aws_only: Any,
+        experiment_config: Any = None,
+        model_client_config: Any = None,
+        batch_data_capture_config: Any = None,
+        wait: bool = True,
+        logs: bool = True,
     ) -> None:
         """Write `<relative path>.out` for each file. One that fails gets none, and this raises after the rest."""
         check_choice("data_type", data_type, ("S3Prefix",))
@@ -114,7 +118,7 @@ class Transformer:
             self.output_path = job_name or f"transform-{datetime.datetime.now():%Y-%m-%d-%H-%M-%S-%f}"
         out, name = absolute(self.output_path or ""), _path(data)
         names = [name if absolute(name).exists() else f"{name}*"]  # as in S3, a prefix need not be a whole name
-        paths = find_files(names, any_suffix=True, is_output=lambda path: path.endswith(SUFFIX), notes=[])
+        paths = find_files(names, any_suffix=True, is_output=lambda path: is_result(path, out), notes=[])
         content_type = content_type or _CONTENT_TYPES.get(format_of(paths[0]) or "", bodies.TEXT)
         joins = _is("join_source", join_source, "Input")
         accept = self.accept or (content_type if joins else None)
@@ -135,12 +139,13 @@ class Transformer:
             joins=joins,
             output_filter=Filter(output_filter),
         )
-        failures = []
+        targets, failures = [follow(out, relative + SUFFIX) for relative in relative_names(names, paths)], []
+        remove_scraps(targets)
         with _environment({"SAGEMAKER_BATCH": "true", **self.env}):
             job.service.load()
-            for path, relative in zip(paths, relative_names(names, paths), strict=True):
+            for path, target in zip(paths, targets, strict=True):
                 try:
-                    job.run(path, follow(out, relative + SUFFIX))
+                    job.run(path, target)
                 except TokenloomError as error:
                     failures.append(error)
         if failures:
