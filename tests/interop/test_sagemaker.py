@@ -80,6 +80,8 @@ def test_an_sdk_script_runs_with_only_its_import_and_paths_changed(write, tmp_pa
 def test_one_result_for_five_lines_is_an_error_that_says_so(run, tmp_path):
     with pytest.raises(tl.TokenloomError, match=r"returned 1 result\(s\) for 5 record\(s\)"):
         run(FIVE_LINES, CARELESS, strategy="MultiRecord")
+    with pytest.raises(tl.TokenloomError, match=r"returned 1 result\(s\) for 2 record\(s\)"):
+        run('"Hi" she said\nno CSV', CARELESS, split_type=None)
     assert not list((tmp_path / "out").iterdir())
     assert run(FIVE_LINES, CARELESS, strategy="SingleRecord").split() == [str(len(text) + 3) for text in FIVE]
 

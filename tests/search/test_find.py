@@ -7,7 +7,7 @@ import pytest
 import tokenizers
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import BERT, GPT2, PYTHIA, T5, awkward_texts, cli, jsonl, pipeline_of, tokenizer_of, write_pair
+from support import BERT, GPT2, T5, awkward_texts, cli, jsonl, pipeline_of, tokenizer_of, write_pair
 
 import tokenloom as tl
 from tokenloom.search import finder, shards
@@ -100,8 +100,10 @@ def test_a_query_is_normalized_as_the_documents_were(tmp_path):
 
 
 def test_a_normalized_query_keeps_its_line_break(tmp_path):
-    corpus = tl.build(iter(["a cafe\u0301\nnext"]), tokenizer_of(PYTHIA), tmp_path / "c")
-    assert [hit.text for hit in tl.find(corpus, "cafe\u0301\n")] == ["café\n"]
+    (library := byte_fallback()).normalizer = tokenizers.normalizers.NFC()
+    library.save(str(tmp_path / "tokenizer.json"))
+    corpus = tl.build(iter(["a cafe\u0301\nnext"]), tmp_path / "tokenizer.json", tmp_path / "c", no_eos=True)
+    assert [hit.text for hit in tl.find(corpus, "afe\u0301\n")] == ["afé\n"]
 
 
 def byte_fallback():
@@ -224,6 +226,15 @@ def test_a_short_query_must_match_whole_and_within_a_document(build):
     assert [report["first_step"] for report in reports] == [None] * 5
 
 
+def test_queries_that_cannot_be_read_are_never_passed_over(build, write):
+    corpus, folder = build(iter(["one"])), write("set/a.txt", "one").parent
+    write("set/b.xlsx", "")
+    with pytest.warns(UserWarning, match=r"left out, such as .*b\.xlsx"):
+        assert len(tl.contamination(corpus, folder)) == 1
+    with pytest.raises(tl.InputError, match=r"line 2: .* name the field with --text\.$"):
+        tl.contamination(corpus, write("a.jsonl", jsonl(["one", {"question": "two"}])))
+
+
 def test_unknown_tokens_are_no_sign_of_contamination(tmp_path):
     known = "one { two three four five six"
     corpus = tl.build(iter(["今天天气很好", known]), tokenizer_of(T5), tmp_path / "c")
@@ -240,8 +251,8 @@ def test_the_command(build, write, tmp_path):
     corpus = build(write("a.jsonl", jsonl([f"\x1b[31m needle {number}" for number in range(30)])))
     tl.Run(corpus, "pad", 16, 4, order="sequential").save(run := tmp_path / "run.json")
 
-    def ask(*arguments):
-        result = cli(*arguments)
+    def ask(*arguments, **options):
+        result = cli(*arguments, **options)
         assert (result.returncode, result.stderr) == (0, "")
         return result.stdout
 
@@ -260,3 +271,4 @@ def test_the_command(build, write, tmp_path):
     assert "q.txt:2 · 100% of 3 tokens · first seen at step 3" in ask(
         "find", run, "--queries", write("q.txt", "no\nm needle 9")
     )
+    assert ask("find", run, "--queries", "/dev/stdin", "--count", input="no\nm needle 9") == "1\n"

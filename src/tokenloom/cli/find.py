@@ -25,7 +25,7 @@ def find(
     queries: Annotated[str | None, option(_TESTS, "A file of texts to check for contamination.")] = None,
     text: Annotated[str | None, option(_TESTS, "Their field.", show_default="text")] = None,
     ngram: Annotated[int, option(_TESTS, "Tokens in a row that count as shared.")] = 13,
-    count: Annotated[bool, option(_SHOW, "Only the number of hits.", "--count")] = False,
+    count: Annotated[bool, option(_SHOW, "Only the number of hits, or of queries that overlap.", "--count")] = False,
     next_tokens: Annotated[bool, option(_SHOW, "The tokens that follow the hits.", "--next")] = False,
     limit: Annotated[int | None, option(_SHOW, "How many to list; 0 for all.", show_default="20")] = None,
     offset: Annotated[int, option(_SHOW, "How many to pass over first.")] = 0,
@@ -56,7 +56,8 @@ def find(
     if queries is not None:
         from tokenloom.search.contamination import contamination
 
-        _print_contamination(contamination(opened, queries, text=text, ngram=ngram, **running), page, json)
+        reports = contamination(opened, queries, text=text, ngram=ngram, **running)
+        _print_contamination(reports, page, count, json)
     elif next_tokens:
         _print_next(opened, *finder.next_tokens(opened, wanted, index=index, **running), page, json)
     else:
@@ -127,10 +128,13 @@ def _print_next(source: Any, ids: Any, counts: Any, page: slice, json: bool) -> 
     _print_more(len(rows), page.start, len(ids))
 
 
-def _print_contamination(reports: list[dict[str, Any]], page: slice, json: bool) -> None:
+def _print_contamination(reports: list[dict[str, Any]], page: slice, count: bool, json: bool) -> None:
     touched = sorted((report for report in reports if report["overlap"]), key=lambda report: -report["overlap"])
     if json:
-        print_json({"count": len(reports), "contaminated": len(touched), "queries": reports})
+        print_json({"count": len(reports), "contaminated": len(touched)} | ({} if count else {"queries": reports}))
+        return
+    if count:
+        say(str(len(touched)))
         return
     say(f"{len(touched):,} of {len(reports):,} queries overlap with the data.")
     for report in touched[page]:

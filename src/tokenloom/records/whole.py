@@ -2,21 +2,25 @@
 
 from collections.abc import Iterator
 
-from tokenloom.records.pieces import cut_file
+from tokenloom.records.inputs import format_of, is_pipe
+from tokenloom.records.pieces import Piece
 from tokenloom.records.reader import read_piece
 from tokenloom.records.records import Block, Context, Records
-
-_UNCUT = 1 << 62
+from tokenloom.storage import stamp
 
 
 def read_whole(
     context: Context, blocks: Iterator[Block] | None = None, *, skip: bool = False
 ) -> Iterator[tuple[Records, int]]:
-    """The records of each block, by default of the context's file, and its bytes as stored.
+    """The records of each block, by default of the context's file or pipe, and its bytes as stored.
 
     A broken record is an error, unless `skip` leaves it among its block's problems.
     """
-    for block in blocks or read_piece(context, cut_file(context.path, context.options, _UNCUT)[0]):
+    path = context.path
+    if blocks is None:
+        size = None if is_pipe(path) else stamp(path).size
+        blocks = read_piece(context, Piece(path, context.options.format or format_of(path), 0, size))
+    for block in blocks:
         if (records := block.parse()).problems and not skip:
-            raise min(records.problems).error(context.path)
+            raise min(records.problems).error(path)
         yield records, block.progress

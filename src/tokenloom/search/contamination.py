@@ -10,7 +10,6 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from tokenloom import utf8
 from tokenloom.corpus.corpus import Corpus
 from tokenloom.corpus.sources import Source
 from tokenloom.errors import check_at_least
@@ -19,14 +18,11 @@ from tokenloom.kernels.search import tables
 from tokenloom.kernels.search.tables import Grams
 from tokenloom.kernels.tables import Store
 from tokenloom.ragged import Array, Ragged, count_within
-from tokenloom.records.inputs import find_files, names_in
-from tokenloom.records.reader import read_source
-from tokenloom.records.records import Context, Field, ReadOptions
-from tokenloom.records.whole import read_whole
 from tokenloom.run.patches import INJECTED
 from tokenloom.run.run import Run
 from tokenloom.run.trace import sightings
 from tokenloom.search.patterns import rows_from
+from tokenloom.search.queries import read_queries
 from tokenloom.search.shards import Running, Stretch, on_shards, stretches_of
 from tokenloom.search.sources import (
     Searchable,
@@ -44,18 +40,6 @@ _KEPT_DOCUMENTS, _LISTED_SOURCES = 8, 5
 _NEVER = np.iinfo(np.int64).max
 
 _scan_grams = Kernel("search.scan.scan_grams")
-
-
-def _read_queries(queries: Any, field: str | None) -> tuple[list[str], list[Source]]:
-    options, names = ReadOptions((Field(field or "text"),), field is not None), names_in(queries)
-    paths = ["<queries>"] if names is None else find_files(names, any_suffix=False, is_output=lambda _: False, notes=[])
-    texts, sources = [], []
-    for path in paths:
-        context = Context(path, 0, options, [])
-        for records, _ in read_whole(context, read_source(context, queries) if names is None else None):
-            texts += utf8.to_strings(records.columns[0].texts)
-            sources += [Source(path, line, item or None) for _, line, item in records.places.tolist()]
-    return texts, sources
 
 
 def _places(forms: Ragged, sizes: Array, tokenizer: Tokenizer) -> tuple[Array, Array]:
@@ -126,7 +110,7 @@ def contamination(
     """
     check_at_least("ngram", ngram, 1)
     corpora = corpora_of(opened := open_source(source))
-    texts, places = _read_queries(queries, text)
+    texts, places = read_queries(queries, text)
     # In the middle of a document a query follows a space, which can change its first token.
     tokenizer = tokenizer_of(opened)
     forms = tokenizer.encode([form for text in texts for form in (text.strip(), f" {text.strip()}".rstrip())])

@@ -10,7 +10,7 @@ from typing import Any, Unpack
 
 from tokenloom import utf8
 from tokenloom.inference.contract import bodies, defaults, replies
-from tokenloom.inference.contract.bodies import CSV, JSON, Body, Refusal
+from tokenloom.inference.contract.bodies import CSV, JSON, TEXT, Body, Refusal
 from tokenloom.inference.contract.handler import NO_HANDLER, Handler, find_handler, own_modules
 from tokenloom.inference.contract.replies import Response
 from tokenloom.inference.models.files import ModelFiles
@@ -83,12 +83,7 @@ class Service:
     ) -> Response:
         model = self._loaded[1]
         transform_fn, input_fn, output_fn = map(self._own, ("transform_fn", "input_fn", "output_fn"))
-        try:
-            body: Body | None = bodies.parse(data, content_type, first_line)
-        except Refusal:
-            if not (transform_fn or input_fn):
-                raise
-            body = None  # the handler may know a format that is not known here
+        body = (_countable if transform_fn or input_fn else bodies.parse)(data, content_type, first_line)
         accept = accept if accept and accept != "*/*" else os.environ.get("SAGEMAKER_DEFAULT_INVOCATIONS_ACCEPT")
         reply_type = accept or JSON if transform_fn or output_fn else replies.negotiate(accept, body)
         if body and not body.records:
@@ -123,6 +118,15 @@ class Service:
                 500, f"The handler answered in {reply.content_type}, which has no rows. Return {bodies.KNOWN}."
             )
         return list(map(_as_dict, reply.lines))
+
+
+def _countable(data: bytes, content_type: str, first_line: int | None) -> Body | None:
+    """The records of a body that a handler reads itself, and that may be in a format that is not known here."""
+    with contextlib.suppress(Refusal):
+        return bodies.parse(data, content_type, first_line)
+    with contextlib.suppress(Refusal):  # SageMaker takes each line of a CSV for a record, whatever its quotes
+        return bodies.parse(data, TEXT, first_line) if bodies.kind_of(content_type) == CSV else None
+    return None
 
 
 def _restore(model: Model, handler: str | None, text: str | None) -> Service:
