@@ -74,6 +74,12 @@ def test_files_as_people_save_them(build, write, content):
     assert texts_of(build(write("A.CSV", content))) == ["a b", "c"]
 
 
+@pytest.mark.bounds
+def test_a_row_of_only_delimiters_is_no_record(build, write):
+    corpus = build(write("a.csv", 'id, text, n\n1, a, 2\n,,\n, , \r\n,\n2,,\n"","",""\n3, b, 4\n,,'))
+    assert (lines_of(corpus), [record.line for record in corpus.dropped()]) == ([2, 8], [6, 7])
+
+
 def test_options_for_other_dialects(build, write):
     assert texts_of(build(write("a.tsv", 'text\tn\n"Hi" he said\t1\n'), no_quotes=True)) == ['"Hi" he said']
     assert texts_of(build(write("a.csv", "1,a\n2,b\n"), no_header=True, text="2")) == ["a", "b"]
@@ -87,6 +93,7 @@ def test_options_for_other_dialects(build, write):
     ("content", "message"),
     [
         ("id,body\n1,a\n", "line 1: there is no field 'text'; the fields are: 'id', 'body'"),
+        ("Export,,\n,id,body\n0,1,a\n", "line 2: there is no field 'text'; the fields are: '', 'id', 'body'"),
         ("id;body\n1;a b\n", "fields are: 'id', 'body'"),
         ("id,text\n1,a\n2,b, c\n", "line 3: the row does not have 2 cell"),
         ("id,text,label\n1,a\nb,x\n", "line 2: the row does not have 3 cell"),

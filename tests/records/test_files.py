@@ -80,7 +80,7 @@ def test_what_is_no_data_file(build, write, tmp_path):
     (tmp_path / "void").mkdir()
     for path, message in [
         (tmp_path / "a.tar.gz", "a tar archive"),
-        (write("a.xlsx", b"PK\x03\x04rest"), "an Office file"),
+        (write("a.docx", b"PK\x03\x04rest"), "an Office file"),
         (tmp_path / "*.jsonl", "no such file"),
         (tmp_path / "void", "no data files"),
         (write("nothing.txt", "\n\n"), "There are no documents: of 2 records, 2 are empty"),

@@ -7,6 +7,9 @@ from hypothesis import strategies as st
 from support import EOS, awkward_text, jsonl, lines_of, texts_of
 
 import tokenloom as tl
+from tokenloom.records.pieces import cut_file
+from tokenloom.records.reader import read_piece
+from tokenloom.records.records import Context, Field, ReadOptions
 
 values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | awkward_text,
@@ -140,6 +143,9 @@ def test_giant_rows(build, write):
         ("a.jsonl", '{"text": "a", "b": ' + "[" * 100_000, "nested more than 512"),
         ("a.json", '[{"text": "a"},\n{"text": "b"}', "line 2: item 3: not valid JSON .the file is cut short"),
         ("a.json", '[{"text": "a"},\n{"text": b},\n{"text": "c"}]', "line 2: item 2: not valid JSON"),
+        ("a.json", '[{"text": "a"}\n{"text": "b"}]', "line 2: not valid JSON .a comma is missing before item 2"),
+        ("a.json", '["a",\n,\n"b"]', "line 3: not valid JSON .there is an extra comma before item 2"),
+        ("a.json", '["a",\n]', "line 2: not valid JSON .there is an extra comma before the closing bracket"),
         ("a.json", '[{"text": "a"}, {"x": 1}]', "line 1: item 2: there is no field"),
         ("a.json", '[{"text": "a"}]\n[{"text": "b"}]', "line 2: there is more after the JSON array"),
         ("a.json", '{\n"data": [{"text": "a"}]}', "fields are: 'data'"),
@@ -150,6 +156,34 @@ def test_giant_rows(build, write):
 def test_bad_input_names_file_line_and_remedy(build, write, name, content, message):
     with pytest.raises(tl.InputError, match=f"{name}.*{message}"):
         build(write(name, content))
+
+
+@pytest.mark.bounds
+def test_an_array_s_commas_are_judged_as_python_judges_them(write, any_block_size, monkeypatch):
+    monkeypatch.setattr("tokenloom.records.json._MOST_VALUES", 4)
+    draw, verdicts = random.Random(0), set()
+    for _ in range(200):
+        items = [json.dumps("a" * draw.randrange(20)) for _ in range(draw.randrange(12))]
+        commas = [0, *[1] * (len(items) - 1), 0][: len(items) + 1]
+        commas[draw.randrange(len(commas))] += draw.choice([-1, 0, 1, 256])
+        gaps = [f"{' ' * draw.randrange(20)}{',' * count}{' ' * draw.randrange(20)}" for count in commas]
+        path = write("a.json", "[" + "".join(map(str.__add__, gaps, [*items, "]"])))
+        options = ReadOptions((Field("text"),))
+        blocks = read_piece(Context("a.json", 0, options, []), cut_file(str(path), options, 1 << 30)[0])
+        try:
+            expected = json.loads(path.read_text())
+        except ValueError:
+            expected = None
+            with pytest.raises(tl.InputError, match="comma"):
+                list(blocks)
+        else:
+            assert [bytes(text).decode() for block in blocks for text in block.parse().columns[0].texts] == expected
+        verdicts.add(expected is None)
+    assert verdicts == {True, False}
+
+
+def test_objects_one_after_another_need_no_commas(build, write):
+    assert texts_of(build(write("a.json", '{"text": "a"},\n{"text": "b"}\n{"text": "c"},\n'))) == ["a", "b", "c"]
 
 
 def test_stray_lines_are_skipped_and_never_become_records(build, write):

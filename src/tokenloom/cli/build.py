@@ -46,6 +46,7 @@ def build(
     no_header: reading.NoHeader = False,
     delimiter: reading.Delimiter = None,
     no_quotes: reading.NoQuotes = False,
+    sheet: reading.Sheet = None,
     encoding: reading.Encoding = None,
     on_error: reading.OnError = "stop",
     prompt: Annotated[

@@ -15,15 +15,19 @@ Text = Annotated[
     str | None, option(_PANEL, "The field with the text; dots reach into nested ones.", show_default="text")
 ]
 Format = Annotated[
-    Literal["jsonl", "json", "csv", "tsv", "parquet", "arrow", "text"] | None,
+    Literal["jsonl", "json", "csv", "tsv", "excel", "parquet", "arrow", "text"] | None,
     option(
-        _PANEL, "jsonl, json, csv, tsv, parquet, arrow or text.", metavar="NAME", show_default="from the file's name"
+        _PANEL,
+        "jsonl, json, csv, tsv, excel, parquet, arrow or text.",
+        metavar="NAME",
+        show_default="from the file's name",
     ),
 ]
 PerFile = Annotated[bool, option(_PANEL, "Each whole file is one text.", "--per-file")]
-NoHeader = Annotated[bool, option(_PANEL, "A CSV's first row is a record.", "--no-header")]
+NoHeader = Annotated[bool, option(_PANEL, "The first row of a CSV or a sheet is a record.", "--no-header")]
 Delimiter = Annotated[str | None, option(_PANEL, "A CSV's delimiter.", show_default="from the header")]
 NoQuotes = Annotated[bool, option(_PANEL, "Quotes in a CSV or TSV are plain text.", "--no-quotes")]
+Sheet = Annotated[str | None, option(_PANEL, "A workbook's sheet, by name.", show_default="the one with the field")]
 Encoding = Annotated[str | None, option(_PANEL, "The files' encoding.", show_default="utf-8")]
 OnError = Annotated[Literal["stop", "skip"], option(_PANEL, "Stop at a bad record, or list it and go on.")]
 

@@ -34,6 +34,7 @@ class Reading:
             settings.quotes,
             settings.encoding,
             settings.per_file,
+            settings.sheet,
         )
         self.stamps, self.surveyor = stamps, Surveyor()
 

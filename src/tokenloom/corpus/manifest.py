@@ -19,7 +19,7 @@ EMPTY = "empty"
 REMOVED, REPLACED, REDACTED = "removed", "replaced", "redacted"
 
 
-class Settings(Struct, frozen=True, kw_only=True):
+class Settings(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """All that decides a corpus's bytes, apart from its inputs."""
 
     tokenizer: str  # a digest
@@ -41,6 +41,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     encoding: str | None
     per_file: bool
     shard_size: int
+    sheet: str | None = None
 
 
 class Input(Struct, frozen=True):

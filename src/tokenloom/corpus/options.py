@@ -35,6 +35,7 @@ class Options(TypedDict, total=False):
     no_header: bool
     delimiter: str | None
     no_quotes: bool
+    sheet: str | None
     encoding: str | None
     eos: str | None
     no_eos: bool
@@ -77,6 +78,7 @@ def settle(source: Any, options: Options) -> tuple[Tokenizer, Settings]:
         encoding=checked_encoding(get("encoding")),
         per_file=get("per_file", False),
         shard_size=get("shard_size", SHARD_SIZE),
+        sheet=get("sheet"),
     )
 
 

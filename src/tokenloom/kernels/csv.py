@@ -39,7 +39,7 @@ def extract_column(
     at = 0
     for row in range(len(outcomes)):
         size = offsets[row]
-        cells, filled, outcome = 0, False, tables.FOUND
+        cells, filled, has_quotes, outcome = 0, False, False, tables.FOUND
         while True:
             end = size
             at += spaced and cells > 0 and at < len(text) and text[at] == 32
@@ -60,14 +60,15 @@ def extract_column(
             if quoted and copied:
                 outcome = tables.MALFORMED
             filled |= end > size
+            has_quotes |= quoted != 0
             if cells == column:
                 size = end
             cells += 1
             at += 1
             if text[at - 1] != delimiter:
                 break
-        if at == starts[row] + 1:
-            outcome = tables.BLANK  # an empty line, or the LF of a CRLF cut from its CR
+        if not filled and not has_quotes:
+            outcome = tables.BLANK  # an empty line, only delimiters, or the LF of a CRLF cut from its CR
         elif cells != columns and outcome == tables.FOUND:
             outcome = tables.RAGGED if filled else tables.BLANK
         at += text[at - 1] == CR and at < len(text) and text[at] == LF

@@ -258,8 +258,8 @@ def extract_field(
 
 
 @compiled
-def find_values(text: Array, closers: Array, scratch: Array, starts: Array, ends: Array) -> int:
-    """Count the values that follow one another, commas aside.
+def find_values(text: Array, closers: Array, scratch: Array, starts: Array, ends: Array, commas: Array) -> int:
+    """Count the values that follow one another, while `starts` has room, and up to two commas before each.
 
     The first place that holds none is noted as one more, with its end the place where reading failed.
     """
@@ -267,6 +267,7 @@ def find_values(text: Array, closers: Array, scratch: Array, starts: Array, ends
     for count in range(len(starts)):
         at = _skip_space(text, at, len(text))
         while _peek(text, at, len(text)) == COMMA:
+            commas[count] += commas[count] < 2
             at = _skip_space(text, at + 1, len(text))
         starts[count] = at
         at = _skip_value(text, at, len(text), scratch, 0, closers)

@@ -10,7 +10,7 @@ from tokenloom.errors import InputError
 from tokenloom.kernels import tables
 from tokenloom.kernels.loader import Kernel
 from tokenloom.ragged import Array, Ragged, offsets_of
-from tokenloom.records.csv_header import Table, find_table, matching_columns
+from tokenloom.records.csv_header import Table, column_of, find_table
 from tokenloom.records.records import WHOLE_RECORD, Block, Context, Field, assemble, missing_field
 from tokenloom.records.window import CR, Window
 
@@ -25,7 +25,7 @@ def read_csv(context: Context, window: Window, usual_delimiter: str) -> Iterator
     if table.body and window.head[table.body - 1] == CR:
         window.newline = CR  # for counting lines; a cell may still hold an LF
     window.take(table.body, np.empty(0), window.line_ends())
-    columns = [_column_of(context, table, wanted, window.line - 1) for wanted in context.options.fields]
+    columns = [column_of(context, table.names, wanted, window.line - 1) for wanted in context.options.fields]
     is_whole = context.options.fields[-1] is WHOLE_RECORD
     if is_whole:
         columns[-1:] = range(len(table.names))
@@ -51,7 +51,7 @@ def read_csv(context: Context, window: Window, usual_delimiter: str) -> Iterator
         _check_long_rows(context, table, taken, starts, np.append(lines, window.line), found[0][1])
         fields = [cells[:2] for cells in found]
         if is_whole:
-            fields[-len(table.names) :] = [_as_objects(table.names, fields[-len(table.names) :])]
+            fields[-len(table.names) :] = [as_objects(table.names, fields[-len(table.names) :])]
         parse = partial(assemble, context, context.places(lines), fields, explain)
         yield Block(parse, len(taken), window.progress())
         if len(starts) > room:
@@ -63,7 +63,7 @@ def read_csv(context: Context, window: Window, usual_delimiter: str) -> Iterator
         raise window.error("a quote is never closed", _QUOTE_REMEDY)
 
 
-def _as_objects(names: list[str], columns: list[tuple[Ragged, Array]]) -> tuple[Ragged, Array]:
+def as_objects(names: list[str], columns: list[tuple[Ragged, Array]]) -> tuple[Ragged, Array]:
     """Each row as JSON. A name that recurs gets its column's number, and a byte that is not UTF-8 stays as it is."""
     keys = [f"{name}.{number + 1}" if name in names[:number] else name for number, name in enumerate(names)]
     cells = ([bytes(cell).decode(errors="surrogateescape") for cell in texts] for texts, _ in columns)
@@ -85,15 +85,6 @@ def _check_long_rows(context: Context, table: Table, data: Array, starts: Array,
         cause = f"a quote here runs on to line {lines[row + 1] - 1}, over what may be other rows"
         confirm = " If the cell is meant so, pass --delimiter tab." * bool(outcomes[row] != tables.MALFORMED)
         raise InputError(context.path, int(lines[row]), cause, _QUOTE_REMEDY + confirm)
-
-
-def _column_of(context: Context, table: Table, wanted: Field, line: int) -> int:
-    matches = [] if wanted is WHOLE_RECORD else matching_columns(table.names, wanted.name)
-    if len(matches) > 1:
-        raise InputError(context.path, line, f"{len(matches)} columns are named {wanted.name!r}", "Rename all but one.")
-    if not matches and wanted.required:
-        raise InputError(context.path, max(line, 1), *missing_field(wanted, table.names))
-    return matches[0] if matches else -1
 
 
 def _extract(data: Array, table: Table, quotes: bool, column: int, room: int) -> tuple[Ragged, Array, Array]:

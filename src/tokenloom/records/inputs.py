@@ -18,6 +18,7 @@ FORMATS_BY_SUFFIX = {
     ".json": "json",
     ".csv": "csv",
     **dict.fromkeys((".tsv", ".tab"), "tsv"),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "excel"),
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
     **dict.fromkeys((".arrow", ".arrows", ".feather", ".ipc"), "arrow"),
     **dict.fromkeys((".txt", ".text"), "text"),
@@ -133,11 +134,14 @@ def _in_store(pattern: Remote, stamps: dict[str, Stamp]) -> Matches:
 
 
 def _data_names(names: list[str]) -> list[str]:
-    """Those of a folder's entries that are not hidden, such as `.git`, or markers, such as Spark's `_SUCCESS`."""
+    """Those of a folder's entries that are not hidden, such as `.git`, or markers, such as Spark's `_SUCCESS`.
+
+    Excel keeps a hidden `~$name.xlsx` beside a workbook that is open.
+    """
     ignored = {"_SUCCESS", "__MACOSX", "__pycache__", "dataset_dict.json"}
     if any(name.endswith(".arrow") for name in names):  # a saved Hugging Face dataset
         ignored |= {"dataset_info.json", "state.json"}
-    return [name for name in names if not name.startswith(".") and name not in ignored]
+    return [name for name in names if not name.startswith((".", "~$")) and name not in ignored]
 
 
 def _walk(folder: str, above: set[str]) -> Iterator[str]:

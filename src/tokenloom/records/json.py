@@ -30,6 +30,7 @@ from tokenloom.records.window import Window
 _extract_field = Kernel("json.extract_field")
 _find_values = Kernel("json.find_values")
 _SLACK = 192
+_MOST_VALUES = 1 << 18
 _TOO_DEEP = f"the JSON is nested more than {tables.JSON_DEPTH} levels deep"
 
 
@@ -51,14 +52,19 @@ def read_json_values(context: Context, window: Window) -> Iterator[Block]:
     in_array = window.head.lstrip().startswith(b"[")
     if in_array:
         window.take(window.head.index(b"[") + 1, np.empty(0), window.line_ends())
-    items = 0
+    items = carried = 0
     while True:
-        data, closers = window.data, _stack()
-        starts, ends = (np.empty(len(data) // 2 + 2, np.int64) for _ in range(2))
-        count = _find_values(data, closers, np.empty(len(data) + _SLACK, np.uint8), starts, ends)
+        data, closers, room = window.data, _stack(), min(len(window.data) // 2 + 2, _MOST_VALUES)
+        starts, ends, commas = np.empty(room, np.int64), np.empty(room, np.int64), np.zeros(room, np.uint8)
+        commas[0] = carried
+        count = _find_values(data, closers, np.empty(len(data) + _SLACK, np.uint8), starts, ends, commas)
+        count -= (is_full := count == room)
         # Near the end, a value may only seem whole or broken. The longest escape has 12 bytes.
         unsure = not window.done and ends[count] > len(data) - 12
         count -= bool(unsure and count and ends[count - 1] > len(data) - 12)
+        faults = np.flatnonzero(commas[:count] != (items + np.arange(count) > 0)) if in_array else ()
+        count = int(min(faults, default=count))
+        carried = commas[count]
         stop = starts[count]
         taken, lines = window.take(stop, starts[:count], window.line_ends())
         places = context.places(lines, items + np.arange(1, count + 1) if in_array else 0)
@@ -68,10 +74,15 @@ def read_json_values(context: Context, window: Window) -> Iterator[Block]:
             len(taken),
             window.progress(),
         )
-        if not unsure:
+        if len(faults) or not (unsure or is_full):
             break
-        window.extend()
+        if unsure:
+            window.extend()
     closed = in_array and window.data[:1].tobytes() == b"]"
+    if len(faults) or (closed and carried):
+        cause = f"{'there is an extra comma' if carried else 'a comma is missing'} before "
+        cause += "the closing bracket" if closed else f"item {items + 1}"
+        raise window.error(f"not valid JSON ({cause})", "Check that no record was lost here, and fix the comma.")
     if not closed and (in_array or len(window.data)):
         cause = _TOO_DEEP if closers[-1] else _syntax_error(bytes(window.data[: ends[count] - stop + 64]))
         remedy = "Fix the file: nothing can be skipped here. For a record on each line, pass --format jsonl or text."

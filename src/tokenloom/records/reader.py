@@ -22,8 +22,9 @@ from tokenloom.threads import ordered_map
 
 _MOST_JOINED = 256
 _TABLES = {b"PAR1": "parquet", b"ARROW1\0": "arrow"}
+_SEEKING = ("parquet", "arrow", "excel")  # formats that cannot be read from start to end
 _FOREIGN = {
-    rb"PK\x03\x04|\xd0\xcf\x11\xe0": "a zip archive or an Office file",
+    rb"PK\x03\x04|\xd0\xcf\x11\xe0": "a zip archive or an Office file (for a workbook, pass --format excel)",
     rb"(?s).{257}ustar(\x00| )": "a tar archive",
     rb"%PDF-\d": "a PDF",
     rb"version https://git-lfs": "a Git LFS pointer",
@@ -34,7 +35,7 @@ def fetch_small(pieces: list[Piece]) -> Iterator[bytes | None]:
     """For each piece, all its bytes if it is a small text file in a store. One by one, their latency would add up."""
 
     def fetch(piece: Piece) -> bytes | None:
-        is_small = not piece.start and 0 < piece.size <= BLOCK_BYTES and piece.format not in _TABLES.values()
+        is_small = not piece.start and 0 < piece.size <= BLOCK_BYTES and piece.format not in _SEEKING
         return Remote(piece.path).fetch(0, piece.size) if is_small and is_remote(piece.path) else None
 
     if len(pieces) > 1 and is_remote(pieces[0].path):
@@ -58,10 +59,10 @@ def read_piece(context: Context, piece: Piece, fetched: bytes | None = None) -> 
         if not stored.head and piece.path.lower().endswith(COMPRESSED_SUFFIXES):
             raise InputError(context.path, None, "the archive is empty", "Download or compress the file again.")
         format = piece.format or next((name for magic, name in _TABLES.items() if stored.head.startswith(magic)), None)
-        if format in ("parquet", "arrow") and not context.options.per_file:
+        if format in _SEEKING and not context.options.per_file:
             if stored.codec:
                 raise InputError(context.path, None, f"{format} cannot be read inside an archive", "Unpack it first.")
-            yield from _read_columnar(context, piece, format)
+            yield from _read_seeking(context, piece, format, file)
         else:
             window = Window(context, stored, piece.first_line)
             yield from _read_text(context, window, format, opening=not piece.start)
@@ -69,11 +70,15 @@ def read_piece(context: Context, piece: Piece, fetched: bytes | None = None) -> 
                 context.survey = stored.hasher.hexdigest(), window.line - piece.first_line
 
 
-def _read_columnar(context: Context, piece: Piece, format: str) -> Iterator[Block]:
-    from tokenloom.records import arrow
-
+def _read_seeking(context: Context, piece: Piece, format: str, file: BinaryIO) -> Iterator[Block]:
     if piece.stop is None:
         raise InputError(context.path, None, f"{format} cannot be read from a pipe", "Save it as a file.")
+    if format == "excel":
+        from tokenloom.records.workbook import read_workbook
+
+        return read_workbook(context, file, piece.size)
+    from tokenloom.records import arrow
+
     if format == "parquet":
         return arrow.read_parquet(context, piece.first_line, piece.rows, piece.size)
     return arrow.read_arrow_file(context, piece.size)

@@ -52,6 +52,7 @@ class ReadOptions:
     quotes: bool = True
     encoding: str | None = None
     per_file: bool = False
+    sheet: str | None = None
 
 
 def checked_delimiter(delimiter: str | None) -> str | None:

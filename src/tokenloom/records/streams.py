@@ -10,6 +10,7 @@ from typing import Any, BinaryIO
 from tokenloom.storage import Hasher
 
 CHUNK = 1 << 20
+_WINDOW_LOG = 31  # 2 GiB: what `zstd --long=31` uses, and more than `xz` can write
 COMPRESSED_SUFFIXES = (".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz")
 
 
@@ -28,15 +29,20 @@ def _zstd() -> Any:
         from compression import zstd
     else:
         from backports import zstd
-    # The format's own limit of 2 GiB, which `zstd --long=31` uses.
-    return zstd.ZstdDecompressor(options={zstd.DecompressionParameter.window_log_max: 31})
+    return zstd.ZstdDecompressor(options={zstd.DecompressionParameter.window_log_max: _WINDOW_LOG})
+
+
+def _xz() -> Any:
+    import lzma
+
+    return lzma.LZMADecompressor(memlimit=(1 << _WINDOW_LOG) + CHUNK)  # the decoder's own state counts too
 
 
 _CODECS: dict[bytes, Callable[[], Any]] = {
     rb"\x1f\x8b": _gzip,
     rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": _zstd,
     rb"BZh\d(1AY&SY|\x17rE8P\x90)": lambda: import_module("bz2").BZ2Decompressor(),
-    rb"\xfd7zXZ\x00": lambda: import_module("lzma").LZMADecompressor(),
+    rb"\xfd7zXZ\x00": _xz,
 }
 
 
@@ -93,6 +99,8 @@ def _decompress(stored: Stored, codec: Callable[[], Any]) -> Iterator[bytes]:
             except MemoryError:
                 raise
             except Exception as error:  # each codec has a class of its own
+                if re.search("too much memory|Memory usage limit", str(error)):
+                    raise DamagedArchive("the archive needs a decompression window of more than 2 GiB") from None
                 raise DamagedArchive(f"the archive is damaged ({error})") from None
             if starved and not chunk and not member.eof:
                 raise DamagedArchive("the archive is cut short")

@@ -63,9 +63,11 @@ class Window:
 
     def _read(self) -> None:
         size = len(self.data)
-        if size >= RECORD_LIMIT:
+        if size > RECORD_LIMIT:
             raise self.error("a record is longer than 1 GiB", "Look for an unclosed quote, or split the record.")
-        buffer = np.empty(max(2 * size, size + BLOCK_BYTES), np.uint8)
+        # The last step goes straight to the limit, so that two buffers of that size are never held.
+        room = max(2 * size, size + BLOCK_BYTES) if 4 * size <= RECORD_LIMIT else RECORD_LIMIT + BLOCK_BYTES
+        buffer = np.empty(room, np.uint8)
         buffer[:size] = self.data
         try:
             while size < len(buffer) and not self.done:
