@@ -8,7 +8,7 @@ import zlib
 
 import pytest
 from models import ECHO
-from support import jsonl, python, texts_of
+from support import ROOT, jsonl, python, texts_of
 from workbooks import xlsx
 
 import tokenloom as tl
@@ -35,12 +35,13 @@ def refusal(command, path):
     except tl.InputError as error:
         return str(error)
 
-assert not any(refusal(command, "sound.xlsx") for command in commands)  # and all that they need is loaded
+for command in commands:
+    command("sound.xlsx")  # so that all they need is loaded
 process = psutil.Process()
 resource.setrlimit(resource.RLIMIT_AS, (process.memory_info().vms + (7 << 28),) * 2)
 resource.setrlimit(resource.RLIMIT_CPU, (int(sum(process.cpu_times()[:2])) + 60,) * 2)
 refusals = {{"full size": [refusal(commands[0], "endless.jsonl.zst")]}}
-window.RECORD_LIMIT = 16 << 20  # to fill a real one takes a second each time
+window.RECORD_LIMIT = 8 << 20  # to fill a real one takes a second each time
 print(json.dumps(refusals | {{path: [refusal(command, path) for command in commands] for path in {paths!r}}}))
 """
 
@@ -95,7 +96,7 @@ def test_past_each_limit_comes_a_clear_refusal(build, write, tmp_path):
     write("sound.xlsx", xlsx([["text"], ["a"]]))
     write("model/handler.py", ECHO)
     code = CAPPED.format(corpus=str(build(iter(["a"])).path), paths=list(bombs))
-    refusals = json.loads(python(code, cwd=tmp_path))
+    refusals = json.loads(python(code, cwd=tmp_path, env={"PYTHONPATH": str(ROOT / "src")}))
     assert too_long in refusals["full size"][0]
     for name, (_, cause) in bombs.items():
         assert [name in refusal and cause in refusal for refusal in refusals[name]] == [True] * 3, refusals[name]
