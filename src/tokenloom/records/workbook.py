@@ -48,7 +48,8 @@ def _rows(context: Context, sheet: CalamineSheet) -> Iterator[_Cells]:
     """The rows that hold anything. The library leaves out empty columns on the left, which a column's number counts."""
     is_numbered = not context.options.header and context.options.fields[0].name.isdigit()
     margin = [""] * (sheet.start[1] if sheet.start and is_numbered else 0)
-    for line, cells in enumerate(sheet.iter_rows(preserve_errors=True), 1):
+    rows: Iterator[list[Any]] = sheet.iter_rows(preserve_errors=True)
+    for line, cells in enumerate(rows, 1):
         if cells.count("") < len(cells):
             yield line, margin + cells
 
