@@ -42,7 +42,7 @@ def prepare(data: str, folder: str, size: int) -> float:
 
     out, prose = Path(folder), texts_of(data, "prose", 10 * size)
     words = " ".join(prose).split()
-    phrases = lines(" ".join(words[at : at + 6]) for at in range(0, 1_000_000))
+    phrases = lines(" ".join(words[at : at + 6]) for at in range(1_000_000))
     cjk = [text for text in texts_of(data, "multilingual") if len(text.encode()) > 1.8 * len(text) and "。" in text]
     cjk = list(islice(cycle(cjk), int(1e7 * size * len(cjk) / len("".join(cjk).encode()))))
     (out / "rows.jsonl").write_bytes(phrases * size)

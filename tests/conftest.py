@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -9,6 +10,8 @@ import tokenloom as tl
 os.environ["HF_DATASETS_DISABLE_PROGRESS_BARS"] = "1"
 # The tests run side by side, and torch's idle threads would spin on each other's cores.
 os.environ["OMP_NUM_THREADS"] = "1"
+# With torch imported, each full collection walks millions of objects, and the tests make many lists.
+gc.set_threshold(100_000)
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

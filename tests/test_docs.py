@@ -36,8 +36,12 @@ def test_a_page_runs(page, tmp_path, monkeypatch):
 
 def test_commands_that_need_a_cluster_a_bucket_or_a_browser_have_real_flags():
     commands = typer.main.get_command(app).commands
-    blocks = (code for page in ROOT.glob("docs/*.md") for code in re.findall(r"(?s)```text\n(.*?)```", page.read_text()))
-    lines = [line for code in blocks for line in re.findall(r"(?<!import )tokenloom ([a-z]+) (.*)", code.replace("\\\n", ""))]
+    blocks = (
+        code for page in ROOT.glob("docs/*.md") for code in re.findall(r"(?s)```text\n(.*?)```", page.read_text())
+    )
+    lines = [
+        line for code in blocks for line in re.findall(r"(?<!import )tokenloom ([a-z]+) (.*)", code.replace("\\\n", ""))
+    ]
     assert len(lines) > 5
     for name, words in lines:
         flags = {flag for parameter in commands[name].params for flag in parameter.opts + parameter.secondary_opts}

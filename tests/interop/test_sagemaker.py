@@ -105,6 +105,10 @@ def test_requests_are_as_full_as_the_payload_allows(run):
         run(content, code, max_payload=1, split_type=None)
     with pytest.raises(tl.TokenloomError, match="Line 2 is over the 1,048,576 bytes"):
         run("a\n" + "x" * 2_000_000, code, max_payload=1)
+    for start, part, split_type in [(b"", b"x", None), (b"", b"x", "Line"), (b'"', b"x" * 99 + b"\n", "Line")]:
+        endless = gzip.compress(start) + gzip.compress(part * ((1 << 20) // len(part))) * 64
+        with pytest.raises(tl.TokenloomError, match="has over 2,097,152 bytes"):
+            run(endless, code, max_payload=1, split_type=split_type)
 
 
 @STRATEGIES

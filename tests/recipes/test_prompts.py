@@ -1,3 +1,4 @@
+import functools
 import json
 
 import pytest
@@ -29,13 +30,14 @@ def examples(corpus):
     return [(ids.tolist(), corpus.loss_mask(number).tolist()) for number, ids in enumerate(corpus)]
 
 
+@functools.cache
+def with_plain_offsets(name):
+    return oracle_of(json.dumps(json.loads(pipeline_of(name)) | {"post_processor": None}))
+
+
 def expected(name, prompt, completion):
     """By the definition: the joined text's tokens, with loss on those that reach into the completion."""
-    config, tokenizer = json.loads(pipeline_of(name)), tokenizer_of(name)
-    key = (name, "plain offsets")
-    library = tokenizer.derived.get(key) or tokenizer.derived.setdefault(
-        key, oracle_of(json.dumps(config | {"post_processor": None}))
-    )
+    library, tokenizer = with_plain_offsets(name), tokenizer_of(name)
     encoding, prefix = library.encode(prompt + completion), tokenizer.frame[0]
     return [*prefix, *encoding.ids, tokenizer.eos_id], [False] * len(prefix) + [
         end > len(prompt) for _, end in encoding.offsets

@@ -42,6 +42,7 @@ def transform(
     no_header: reading.NoHeader = False,
     delimiter: reading.Delimiter = None,
     no_quotes: reading.NoQuotes = False,
+    sheet: reading.Sheet = None,
     encoding: reading.Encoding = None,
     on_error: reading.OnError = "stop",
     output_format: Annotated[Literal["jsonl", "csv"], option(_OUTPUT, "The form of the .out files.")] = "jsonl",

@@ -38,6 +38,7 @@ def transform(
     no_header: bool = False,
     delimiter: str | None = None,
     no_quotes: bool = False,
+    sheet: str | None = None,
     encoding: str | None = None,
     on_error: str = "stop",
     overwrite: bool = False,
@@ -58,7 +59,7 @@ def transform(
     fields = (Field(text or "text"), *[WHOLE_RECORD] * bool(join or keep))
     csv = not no_header, checked_delimiter(delimiter), not no_quotes
     reader = EntryReader(
-        ReadOptions(fields, text is not None, format, *csv, checked_encoding(encoding), per_file),
+        ReadOptions(fields, text is not None, format, *csv, checked_encoding(encoding), per_file, sheet),
         [] if join else keep,
         on_error == "skip",
     )

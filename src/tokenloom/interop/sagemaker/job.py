@@ -1,7 +1,7 @@
 """What the SageMaker service does to one file: split, filter, invoke, join, filter and assemble."""
 
 import io
-import math
+import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, BinaryIO
@@ -13,6 +13,7 @@ from tokenloom.inference.contract.replies import Response
 from tokenloom.inference.contract.service import Service
 from tokenloom.interop.sagemaker.filters import Filter
 from tokenloom.records.streams import DamagedArchive, Stored, plain_bytes
+from tokenloom.records.window import RECORD_LIMIT
 from tokenloom.storage import Location, open_file, writing
 
 
@@ -47,17 +48,28 @@ class Job:
 
     def _requests(self, stream: BinaryIO) -> Iterator[tuple[list[Record], bytes]]:
         if not self.splits and not (self.input_filter or self.joins):
-            yield [], self._within_limit(stream.read(int(self.limit) + 1 if self.limit < math.inf else -1), "The file")
+            yield [], self._within_limit(self._whole(stream), "The file")
             return
         if not self.splits and self._kind == JSON:
-            whole = bodies.parse(stream.read(), JSON)
+            whole = bodies.parse(self._whole(stream), JSON)
             values = list(map(self._filtered, whole.records))
             lines = [bodies.to_json(values)] if whole.is_array else [bodies.line_of(value, JSON) for value in values]
             yield whole.records, self._within_limit(bodies.to_bytes("".join(lines)), "The file")
             return
         records: list[Record] = []
         body = bytearray()
-        for record in bodies.split(self._decoded(stream), self._kind):
+        held = 0  # of the record that is being read, which may span lines
+
+        def lines_in() -> Iterator[bytes]:
+            nonlocal held
+            for number in itertools.count(1):
+                if not (line := stream.readline(self._most + 1)):
+                    return
+                self._check_held(held := held + len(line), f"The record at line {number}")
+                yield line
+
+        for record in bodies.split(self._decoded(lines_in()), self._kind):
+            held = 0
             sent = bodies.line_of(self._filtered(record), self._kind) if self.input_filter else record.raw
             data = self._within_limit(bodies.to_bytes(sent), f"Line {record.line}")
             if records and self.splits and (self.single or len(body) + len(data) > self.limit):
@@ -65,6 +77,7 @@ class Job:
                 records, body = [], bytearray()
             records.append(record)
             body += data
+            self._check_held(len(body), "The file")
         if records:
             yield records, self._within_limit(bytes(body), "The file")
 
@@ -73,6 +86,20 @@ class Job:
             return self.input_filter(record.value)
         except TokenloomError as error:
             raise TokenloomError(f"{'Line' if record.raw else 'Item'} {record.line}: {error}") from None
+
+    @property
+    def _most(self) -> int:
+        """What is read before giving up. A filter may make a large record small."""
+        return RECORD_LIMIT if self.input_filter else int(min(2 * self.limit, RECORD_LIMIT))
+
+    def _check_held(self, size: int, what: str) -> None:
+        if size > self._most:
+            remedy = "Look for an unclosed quote, split it, or raise max_payload"
+            raise TokenloomError(f"{what} has over {self._most:,} bytes, more than one request may. {remedy}.")
+
+    def _whole(self, stream: BinaryIO) -> bytes:
+        self._check_held(len(data := stream.read(self._most + 1)), "The file")
+        return data
 
     @staticmethod
     def _decoded(lines: Iterable[bytes]) -> Iterator[str]:
