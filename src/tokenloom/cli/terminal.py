@@ -82,11 +82,9 @@ def option(panel: str, help: str, *names: str, **settings: Any) -> Any:
 
 
 def place(source: dict[str, Any]) -> str:
-    return (
-        near(source["path"])
-        + f":{source['line']}" * bool(source["line"])
-        + f" (item {source['item']})" * bool(source["item"])
-    )
+    from tokenloom.corpus.sources import Source
+
+    return near(str(Source(source["path"], source["line"], source["item"])))
 
 
 def print_legend() -> None:

@@ -1,6 +1,5 @@
 """Chats, with loss on the assistant's turns."""
 
-import json
 from collections import Counter
 from dataclasses import replace
 from itertools import accumulate, pairwise
@@ -45,7 +44,7 @@ class ChatRecipe:
         ]
 
     def _render(self, conversation: str, tools: str, system: str, keywords: str, remarks: Counter[str]) -> Rendered:
-        messages = read_messages(_parse_conversation(conversation), system) if conversation else []
+        messages = read_messages(conversation, system) if conversation else []
         if not messages:
             return Rendered("", [])
         variables = self._variables(tools, keywords, remarks) if tools or keywords else {}
@@ -104,7 +103,7 @@ def _named_tokens(tokenizer: Tokenizer, templates: dict[str, str]) -> dict[str, 
     tokens = {key: config[key] for key in NAMED_TOKENS if key in config}
     if "eos_token" not in tokens and tokenizer.eos_id is not None:
         tokens["eos_token"] = library.id_to_token(tokenizer.eos_id)
-        only_one = sum(token.special for token in tokenizer.reference.added.values()) == 1
+        only_one = len(tokenizer.reference.specials) == 1
         if start := tokenizer.frame[0] or [tokenizer.eos_id] * only_one:
             tokens.setdefault("bos_token", library.id_to_token(start[0]))
     for key in ("bos_token", "eos_token") if "eos_token" not in config else ():
@@ -113,18 +112,6 @@ def _named_tokens(tokenizer: Tokenizer, templates: dict[str, str]) -> dict[str, 
                 f"The chat template uses {key}, which {tokenizer.name} does not name. Write the token itself."
             )
     return tokens
-
-
-def _parse_conversation(conversation: str) -> Any:
-    try:
-        return parse_json(conversation, "the conversation")
-    except ChatError:
-        try:
-            return json.loads(conversation)  # which takes half a surrogate pair, and NaN
-        except (ValueError, RecursionError):
-            raise ChatError(
-                "the conversation is not a list of messages", "Name the field that holds the list with --messages"
-            ) from None
 
 
 def _byte_ranges(chats: list[Rendered], texts: Ragged) -> tuple[Array, Array]:

@@ -1,5 +1,6 @@
 """Read a conversation, in the OpenAI or the ShareGPT form, as a list of messages."""
 
+import json
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -22,7 +23,19 @@ def parse_json(data: Any, what: str) -> Any:
         raise ChatError(f"{what} is not valid JSON ({error})", "Fix the record") from None
 
 
-def read_messages(turns: Any, system: str) -> list[Message]:
+def _parse_conversation(conversation: str) -> Any:
+    """None if it is not JSON."""
+    try:
+        return parse_json(conversation, "the conversation")
+    except ChatError:
+        try:
+            return json.loads(conversation)  # which takes half a surrogate pair, and NaN
+        except (ValueError, RecursionError):
+            return None
+
+
+def read_messages(conversation: str, system: str) -> list[Message]:
+    turns = _parse_conversation(conversation)
     if not isinstance(turns, list) or not all(type(turn) is dict for turn in turns):
         raise ChatError(
             "the conversation is not a list of messages", "Name the field that holds the list with --messages"

@@ -25,9 +25,7 @@ _mark_tokens = Kernel("marking.mark_tokens")
 
 def special_pattern(tokenizer: Tokenizer) -> re.Pattern[str]:
     """Matches any special token, the longest first."""
-    specials = [
-        token.content for token in tokenizer.reference.added.values() if token.special and len(token.content) > 1
-    ]
+    specials = [token.content for token in tokenizer.reference.specials.values() if len(token.content) > 1]
     return re.compile("|".join(map(re.escape, sorted(specials, key=len, reverse=True))) or "(?!)")
 
 
@@ -36,7 +34,7 @@ class Marker:
 
     def __init__(self, tokenizer: Tokenizer, *, guards: bool = False) -> None:
         self.tokenizer, self.guards, self.specials = tokenizer, guards, special_pattern(tokenizer)
-        self._openers = {token.content[0] for token in tokenizer.reference.added.values() if token.special}
+        self._openers = {token.content[0] for token in tokenizer.reference.specials.values()}
 
     def holds_special(self, text: str) -> bool:
         # Looking for one character is many times quicker than the pattern.
@@ -93,14 +91,13 @@ class Marker:
         reference = self.tokenizer.reference
 
         def derive() -> bytes:
-            byte_level = any(step["type"] == "ByteLevel" for step in reference.pre_tokenizers)
             as_bytes = {ord(symbol): byte for byte, symbol in enumerate(byte_symbols())}
 
             def spelling(id_: int) -> bytes:
                 piece = reference.library.id_to_token(id_) or ""
                 if id_ in reference.added:
                     return str(reference.added[id_].content).encode()
-                if byte_level:
+                if reference.is_byte_level:
                     return piece.translate(as_bytes).encode("latin-1", "replace")
                 return (
                     bytes.fromhex(piece[3:5])
@@ -121,13 +118,12 @@ class Marker:
         reference = Tokenizer.of(self.tokenizer, parse_special=False).reference
         library = reference.without_controls()
         library.post_processor = None  # it would trim spaces from the offsets
-        specials = {id_: token for id_, token in reference.added.items() if token.special}
-        names = {token.content: f"{_STAND_IN}{id_}{_STAND_IN}" for id_, token in specials.items()}
+        names = {token.content: f"{_STAND_IN}{id_}{_STAND_IN}" for id_, token in reference.specials.items()}
         flags = ("lstrip", "rstrip", "normalized", "single_word")
         library.add_tokens(
             [
                 tokenizers.AddedToken(names[token.content], **{flag: getattr(token, flag) for flag in flags})
-                for token in specials.values()
+                for token in reference.specials.values()
             ]
         )
         return library, names

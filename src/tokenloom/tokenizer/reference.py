@@ -37,16 +37,16 @@ class Reference:
         self.definition, self.parse_special = definition, parse_special
         self.library = self._load()
         self.added = self.library.get_added_tokens_decoder()
+        self.specials = {id_: token for id_, token in self.added.items() if token.special}
         # The added tokens that text can match.
         self.active_tokens = {id_: token for id_, token in self.added.items() if parse_special or not token.special}
         self.model_type = type(self.library.model).__name__
         self.normalizers = _steps(self.library.normalizer, "normalizers")
         self.pre_tokenizers = _steps(self.library.pre_tokenizer, "pretokenizers")
+        self.is_byte_level = any(step["type"] == "ByteLevel" for step in self.pre_tokenizers)
         # A special token of one character is ordinary text too: some models pad with "!".
         self._controls = {
-            id_: token.content
-            for id_, token in self.added.items()
-            if token.special and len(token.content) > 1 and not parse_special
+            id_: token.content for id_, token in self.specials.items() if len(token.content) > 1 and not parse_special
         }
 
     def _load(self) -> Any:

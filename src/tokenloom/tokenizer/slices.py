@@ -111,8 +111,7 @@ class Slicer:
         if len(set(library.encode("ab cd", add_special_tokens=False).word_ids)) > 1:
             return True
         # Nothing splits at spaces, so it is the merges that must not cross one.
-        byte_level = any(step["type"] == "ByteLevel" for step in reference.pre_tokenizers)
-        crossing = re.compile(r"[^Ġ]Ġ" if byte_level else r"\w[ ▁]")
+        crossing = re.compile(r"[^Ġ]Ġ" if reference.is_byte_level else r"\w[ ▁]")
         return reference.model_type == "BPE" and not any(map(crossing.search, library.get_vocab()))
 
 
