@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tokenloom.ragged import Array
+from tokenloom.search.spelling import Spelling
 from tokenloom.tokenizer.tokenizer import Tokenizer
 
 
@@ -27,24 +28,18 @@ def _runs(flags: Array) -> Iterator[tuple[int, int]]:
 
 class Redactor:
     def __init__(self, tokenizer: Tokenizer, mark: str) -> None:
-        self._tokenizer, self._mark, library = tokenizer, mark, tokenizer.reference.library
-        self._specials = [id_ for id_, token in tokenizer.reference.added.items() if token.special]
-        self._anchor = int(tokenizer.encode(["a"])[0][-1])
-        self._decode_batch, self._opens = library.decode_batch, dict[int, bool]()
-
-    def _opens_word(self, ids: Array) -> Array:
-        """Whether a space comes before each token, as seen after another token, since a text's first space is lost."""
-        distinct, places = np.unique(ids, return_inverse=True)
-        new = [id_ for id_ in distinct.tolist() if id_ not in self._opens]
-        alone, *texts = self._decode_batch([[self._anchor], *([self._anchor, id_] for id_ in new)], False)
-        self._opens |= {id_: text.startswith(f"{alone} ") for id_, text in zip(new, texts, strict=True)}
-        return np.array([self._opens[id_] for id_ in distinct.tolist()], bool)[places]
+        self._tokenizer, self._mark, self._specials = tokenizer, mark, list(tokenizer.reference.specials)
+        tokenizer.definition.need_strings("redact text")
+        spelled = Spelling.of(tokenizer).tokens
+        # By id: whether the token starts with a space. The last entry serves the ids past the vocabulary.
+        self._opens_word = np.append(np.append(spelled.values, 0)[spelled.offsets[:-1]] == ord(" "), False)
+        self._opens_word[:-1] &= spelled.lengths > 0
 
     def redact(self, ids: Array, mask: Array, stretches: list[Stretch]) -> tuple[Array, Array, list[str]]:
         """The new ids and mask, and the texts that were hidden. Special tokens stay, and so does where loss starts."""
         special, touched = np.isin(ids, self._specials), np.zeros(len(ids), bool)
         fences = np.diff(mask, prepend=mask[:1]) | special | np.append(False, special[:-1])
-        words = np.cumsum(fences | self._opens_word(ids))
+        words = np.cumsum(fences | self._opens_word.take(ids, mode="clip"))
         for start, stop, _ in stretches:
             touched[start:stop] = True
         touched = np.isin(words, words[touched]) & ~special
