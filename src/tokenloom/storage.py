@@ -1,6 +1,7 @@
 """Files on a disk or in a store: their addresses, content hashes, and writes that are whole or absent."""
 
 import contextlib
+import errno
 import os
 import posixpath
 import re
@@ -145,6 +146,20 @@ def sync(path: Location) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+@contextlib.contextmanager
+def room_for(out: Location, remedy: str = "try again") -> Iterator[None]:
+    """Say which disk is full, if one is. What is meant for a store is written to the temporary folder first."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        place = out if isinstance(out, Path) else f"{tempfile.gettempdir()} on {os.uname().nodename} (TMPDIR)"
+        raise TokenloomError(
+            f"There is no room left in {place} ({os.strerror(error.errno)}). Free some space and {remedy}."
+        ) from None
 
 
 def move(finished: Path, path: Location) -> None:

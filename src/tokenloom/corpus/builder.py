@@ -20,10 +20,10 @@ from tokenloom.corpus.parts import Part, PartReport
 from tokenloom.corpus.plan import Plan, plan_shards, reusable_shards, survey_pieces
 from tokenloom.corpus.receipts import Job
 from tokenloom.corpus.shards import ShardMaker
-from tokenloom.corpus.tasks import ShardTask, Workshop, make_shard, room_for
+from tokenloom.corpus.tasks import RESUME, ShardTask, Workshop, make_shard
 from tokenloom.errors import TokenloomError, check_choice
 from tokenloom.executors import Executor, Threads, check_executor, open_executor
-from tokenloom.storage import Address, Location, absolute, digest
+from tokenloom.storage import Address, Location, absolute, digest, room_for
 from tokenloom.threads import available_cores
 
 
@@ -78,7 +78,7 @@ def build(  # type: ignore[misc]
             progress(done, total)
 
     with (
-        room_for(path, resumes=bool(plan)),
+        room_for(path, RESUME if plan else "build again"),
         Folder(path, shared=bool(share or finish)) as folder,
         open_executor(executor, workers, ray_address) as pool,
     ):

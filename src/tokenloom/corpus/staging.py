@@ -1,7 +1,6 @@
 """Outputs that appear whole or not at all, and never in the place of their input."""
 
 import contextlib
-import errno
 import os
 import shutil
 import tempfile
@@ -12,7 +11,7 @@ from typing import TypeVar
 from tokenloom.corpus import manifest
 from tokenloom.corpus.folder import is_corpus_file
 from tokenloom.errors import TokenloomError
-from tokenloom.storage import Address, Location, locate, move, sync
+from tokenloom.storage import Address, Location, locate, move, room_for, sync
 
 Place = TypeVar("Place", Path, Location)
 
@@ -42,16 +41,6 @@ def link(source: Path, target: Path) -> None:
         sync(target)
 
 
-@contextlib.contextmanager
-def room_in(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise
-        raise TokenloomError(f"There is no room left in {folder}. Free some space and try again.") from None
-
-
 def _real(address: Address) -> Location:
     return path.resolve() if isinstance(path := locate(address), Path) else path
 
@@ -73,7 +62,7 @@ def staged(out: Location, suffixes: Sequence[str]) -> Iterator[Path]:
     """A prefix to write files under. On success they take the place of `out` with each suffix, in that order."""
     out.parent.mkdir(parents=True, exist_ok=True)
     near = out.parent if isinstance(out, Path) else Path(tempfile.gettempdir())
-    with room_in(near), tempfile.TemporaryDirectory(prefix=".tokenloom-", dir=near) as folder:
+    with room_for(out.parent), tempfile.TemporaryDirectory(prefix=".tokenloom-", dir=near) as folder:
         yield Path(folder, STAGED)
         moves = [(Path(folder, STAGED + suffix), locate(f"{out}{suffix}")) for suffix in suffixes]
         for made, _ in moves:

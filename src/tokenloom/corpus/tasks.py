@@ -1,10 +1,6 @@
 """A shard as a task for another process, which reads its input and publishes it itself."""
 
-import contextlib
-import errno
-import os
 import tempfile
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,11 +11,12 @@ from tokenloom.corpus.manifest import Settings
 from tokenloom.corpus.options import recipe_for
 from tokenloom.corpus.receipts import Outlet, Receipt
 from tokenloom.corpus.shards import ShardMaker
-from tokenloom.errors import TokenloomError
 from tokenloom.recipes.documents import Recipe
 from tokenloom.records.pieces import Piece
-from tokenloom.storage import Location, Stamp
+from tokenloom.storage import Stamp, room_for
 from tokenloom.tokenizer.tokenizer import Tokenizer
+
+RESUME = "run the same command, which resumes at the last whole shard"
 
 
 @dataclass
@@ -49,21 +46,6 @@ def make_shard(shop: Workshop, task: ShardTask) -> Receipt:
     reading = Reading(shop.settings, shop.recipe.fields, task.stamps)
     for piece in task.pieces:
         reading.surveyor.accept(piece)
-    with room_for(shop.outlet.path), tempfile.TemporaryDirectory(prefix="tokenloom-", dir=shop.work) as work:
+    with room_for(shop.outlet.path, RESUME), tempfile.TemporaryDirectory(prefix="tokenloom-", dir=shop.work) as work:
         maker = ShardMaker(Path(work), shop.settings, reading, shop.recipe, shop.skip, 1, lambda _: None)
         return shop.outlet.publish(Path(work), maker.from_files(task.name, task.pieces), reading.proofs(task.pieces))
-
-
-@contextlib.contextmanager
-def room_for(out: Location, *, resumes: bool = True) -> Iterator[None]:
-    """Say which disk is full, if one is."""
-    try:
-        yield
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise
-        place = out if isinstance(out, Path) else f"{tempfile.gettempdir()} on {os.uname().nodename} (TMPDIR)"
-        remedy = "run the same command, which resumes at the last whole shard" if resumes else "build again"
-        raise TokenloomError(
-            f"There is no room left in {place} ({os.strerror(error.errno)}). Free some space and {remedy}."
-        ) from None

@@ -13,14 +13,14 @@ from tokenloom.corpus.bulk import SourceTable, blocks_of
 from tokenloom.corpus.corpus import Corpus
 from tokenloom.corpus.folder import Folder, Job, damaged_files
 from tokenloom.corpus.manifest import Counts, Edit, Input, Manifest, PairEdits, Shard
-from tokenloom.corpus.staging import PAIR, check_free, is_within, link, pair_prefix, room_in, staged
+from tokenloom.corpus.staging import PAIR, check_free, is_within, link, pair_prefix, staged
 from tokenloom.editing.changes import Changes
 from tokenloom.editing.shards import rewrite_shard
 from tokenloom.errors import InputError, TokenloomError
 from tokenloom.ragged import offsets_of
 from tokenloom.records.pieces import Piece
 from tokenloom.run.pins import pin_corpus
-from tokenloom.storage import digest, digest_file, is_remote
+from tokenloom.storage import digest, digest_file, is_remote, room_for
 from tokenloom.threads import available_cores, ordered_map
 
 
@@ -42,7 +42,7 @@ def write_edited(changes: Changes, out: Path, overwrite: bool) -> Corpus:
     job = digest(repr((pins, corpus.manifest, changes.digest)).encode())
     edit = Edit(str(corpus.path), job, **changes.counts)
     if corpus.manifest:
-        with room_in(out), Folder(out) as folder:
+        with room_for(out), Folder(out) as folder:
             if not _is_done(folder, edit, overwrite):
                 _write_folder(changes, corpus.manifest, edit, folder)
         return Corpus(out)
