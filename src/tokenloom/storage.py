@@ -73,6 +73,10 @@ def follow(folder: Location, name: str) -> Location:
     return folder
 
 
+def is_within(path: Path, folder: Location) -> bool:
+    return isinstance(folder, Path) and path.resolve().is_relative_to(folder.resolve())
+
+
 def for_each(place: Address, request: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Small requests to one place: side by side in a store, where each waits on the network, and in turn on a disk."""
     return list(ordered_map(request, items, CONNECTIONS if is_remote(place) else 1))

@@ -12,7 +12,6 @@ from tokenloom.corpus import manifest
 from tokenloom.corpus.corpus import Corpus
 from tokenloom.corpus.megatron import CHUNK
 from tokenloom.corpus.sources import COLUMNS
-from tokenloom.corpus.staging import exists
 from tokenloom.ragged import Array, Ragged, copy_spans, offsets_of
 from tokenloom.records.arrow import arrow_errors, open_parquet
 
@@ -59,7 +58,7 @@ class SourceTable:
 
     def __init__(self, corpus: Corpus, *, kept: bool = True, cached_groups: int = 2) -> None:
         self._corpus, self._kept = corpus, kept
-        self._is_mapped = corpus.manifest is not None or exists(corpus.prefixes[0] + manifest.SOURCES)
+        self._is_mapped = corpus.has_sources
         self._metadata = lru_cache(None)(self._read_metadata)
         self._group = lru_cache(cached_groups)(self._read_group)
 

@@ -13,6 +13,7 @@ from tokenloom.copies import local_folder
 from tokenloom.corpus import manifest
 from tokenloom.corpus.dropped import Dropped, read_dropped
 from tokenloom.corpus.manifest import Manifest
+from tokenloom.corpus.megatron import pair_prefix
 from tokenloom.corpus.open_shard import OpenShard
 from tokenloom.corpus.ranges import Ranges
 from tokenloom.corpus.receipts import UNFINISHED
@@ -46,7 +47,7 @@ class Corpus:
         self.path: Location = absolute(path)
         self._given_tokenizer = tokenizer
         self.manifest: Manifest | None = None
-        pair = str(self.path.with_suffix("") if self.path.suffix in (manifest.BIN, manifest.IDX) else self.path)
+        pair = str(pair_prefix(self.path))
         is_ours = (self.path / manifest.NAME).is_file()
         if not is_ours and not locate(pair + manifest.IDX).is_file():
             raise TokenloomError(_why_not(self.path))
@@ -122,6 +123,11 @@ class Corpus:
         """False for a foreign index whose .bin is not at hand."""
         return self.manifest is not None or locate(self.prefixes[0] + manifest.BIN).exists()
 
+    @property
+    def has_sources(self) -> bool:
+        """Whether there is a source map. An edited pair has one, as does one of our shards opened as a pair."""
+        return self.manifest is not None or locate(self.prefixes[0] + manifest.SOURCES).is_file()
+
     def _locate(self, document: int) -> tuple[OpenShard, int]:
         if not hasattr(document, "__index__"):
             raise TypeError(f"A corpus takes one document's number, not a {type(document).__name__}.")
@@ -193,9 +199,7 @@ class Corpus:
 
     def source(self, document: int) -> Source:
         shard, row = self._locate(document)
-        # One of our shards keeps its sources when it is opened as a plain pair.
-        mapped = self.manifest or locate(shard.prefix + manifest.SOURCES).is_file()
-        return shard.sources[row] if mapped else Source(shard.prefix + manifest.BIN)
+        return shard.sources[row] if self.has_sources else Source(shard.prefix + manifest.BIN)
 
     def find(self, query: str | Sequence[int] | Array, **options: Any) -> "Hits":
         """Every occurrence of a text or of ids. The options are those of `tokenloom.find`."""

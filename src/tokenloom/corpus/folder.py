@@ -18,8 +18,7 @@ from pathlib import Path
 from tokenloom import sealed
 from tokenloom.corpus import manifest
 from tokenloom.corpus.manifest import Manifest, Shard
-from tokenloom.corpus.receipts import CLAIM, RECEIPT, UNFINISHED, Outlet, Receipt, file_proofs, proves
-from tokenloom.corpus.receipts import Job as Job
+from tokenloom.corpus.receipts import CLAIM, RECEIPT, UNFINISHED, Job, Outlet, Receipt, file_proofs, proves
 from tokenloom.errors import InputError, StorageError, TokenloomError
 from tokenloom.remote.path import Remote
 from tokenloom.storage import Location, digest_file, for_each, locate, move, stamps_in, sync, write_atomically

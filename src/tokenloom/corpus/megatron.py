@@ -4,20 +4,31 @@ import mmap
 import struct
 import warnings
 from dataclasses import dataclass
-from typing import Any, BinaryIO
+from pathlib import Path
+from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
 
 from tokenloom.copies import local_copy
+from tokenloom.corpus import manifest
 from tokenloom.errors import InputError
 from tokenloom.ragged import Array, offsets_of
 from tokenloom.storage import Location, is_remote
+
+Place = TypeVar("Place", Path, Location)
 
 MAGIC = b"MMIDIDX\0\0"
 HEADER = struct.Struct("<9sQBQQ")  # magic, version, dtype code, sequences, entries in the document table
 DTYPES = {1: "u1", 2: "i1", 3: "<i2", 4: "<i4", 5: "<i8", 8: "<u2"}
 CHUNK = 1 << 20
+# A pair and the files that may lie beside it. It exists once it has its index, so that comes last.
+PAIR = (manifest.BIN, manifest.MASK, manifest.SOURCES, manifest.DROPPED, manifest.EDITS, manifest.IDX)
 _REMEDY = "Copy or build it again."
+
+
+def pair_prefix(path: Place) -> Place:
+    """A pair is named by its prefix, or by either of its files."""
+    return path.with_suffix("") if path.suffix in (manifest.BIN, manifest.IDX) else path
 
 
 def map_file(path: Location, dtype: Any, digest: str | None = None) -> Array:

@@ -1,44 +1,15 @@
 """Outputs that appear whole or not at all, and never in the place of their input."""
 
 import contextlib
-import os
-import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
 
-from tokenloom.corpus import manifest
 from tokenloom.corpus.folder import is_corpus_file
 from tokenloom.errors import TokenloomError
 from tokenloom.storage import Address, Location, locate, move, room_for, sync
 
-Place = TypeVar("Place", Path, Location)
-
 STAGED = "staged"
-# A pair exists once it has its index, so that comes last.
-PAIR = (manifest.BIN, manifest.MASK, manifest.SOURCES, manifest.DROPPED, manifest.EDITS, manifest.IDX)
-
-
-def pair_prefix(path: Place) -> Place:
-    return path.with_suffix("") if path.suffix in (manifest.BIN, manifest.IDX) else path
-
-
-def exists(path: str | Path) -> bool:
-    return locate(path).exists()
-
-
-def is_within(path: Path, folder: Location) -> bool:
-    return isinstance(folder, Path) and path.resolve().is_relative_to(folder.resolve())
-
-
-def link(source: Path, target: Path) -> None:
-    """Share a file where the system can, and otherwise copy it."""
-    try:
-        os.link(source.resolve(), target)
-    except OSError:
-        shutil.copyfile(source, target)
-        sync(target)
 
 
 def _real(address: Address) -> Location:

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from tokenloom.corpus.corpus import Corpus
-from tokenloom.corpus.staging import is_within
 from tokenloom.editing import preview
 from tokenloom.editing.changes import Changes
 from tokenloom.editing.output import check_apart, write_edited
@@ -20,7 +19,7 @@ from tokenloom.run import runfile
 from tokenloom.run.patches import new_patch
 from tokenloom.run.run import Run
 from tokenloom.search.sources import corpora_of, open_source
-from tokenloom.storage import absolute
+from tokenloom.storage import absolute, is_within
 
 MARK = "[REDACTED]"
 

@@ -1,5 +1,7 @@
 """Write the edited corpus: a folder for one of ours, and a pair for a foreign one."""
 
+import os
+import shutil
 from collections.abc import Sequence
 from itertools import groupby
 from operator import itemgetter
@@ -11,16 +13,18 @@ from msgspec.structs import replace
 from tokenloom.corpus import manifest, megatron
 from tokenloom.corpus.bulk import SourceTable, blocks_of
 from tokenloom.corpus.corpus import Corpus
-from tokenloom.corpus.folder import Folder, Job, damaged_files
+from tokenloom.corpus.folder import Folder, damaged_files
 from tokenloom.corpus.manifest import Counts, Edit, Input, Manifest, PairEdits, Shard
-from tokenloom.corpus.staging import PAIR, check_free, is_within, link, pair_prefix, staged
+from tokenloom.corpus.megatron import PAIR, pair_prefix
+from tokenloom.corpus.receipts import Job
+from tokenloom.corpus.staging import check_free, staged
 from tokenloom.editing.changes import Changes
 from tokenloom.editing.shards import rewrite_shard
 from tokenloom.errors import InputError, TokenloomError
 from tokenloom.ragged import offsets_of
 from tokenloom.records.pieces import Piece
 from tokenloom.run.pins import pin_corpus
-from tokenloom.storage import digest, digest_file, is_remote, room_for
+from tokenloom.storage import digest, digest_file, is_remote, is_within, room_for, sync
 from tokenloom.threads import available_cores, ordered_map
 
 
@@ -95,9 +99,18 @@ def _write_folder(changes: Changes, old: Manifest, edit: Edit, folder: Folder) -
         folder.commit(replace(shard, files={}))
     for shard in reused:
         for suffix in shard.files:
-            link(original / (shard.name + suffix), Path(str(folder.path), shard.name + suffix))
+            _link(original / (shard.name + suffix), Path(str(folder.path), shard.name + suffix))
     files = {name: (original / manifest.TOKENIZER_FOLDER / name).read_bytes() for name in old.tokenizer.files}
     folder.finish(replace(old, counts=Counts.of(shards), shards=shards, edits=edits), files)
+
+
+def _link(source: Path, target: Path) -> None:
+    """Share a file where the system can, and otherwise copy it."""
+    try:
+        os.link(source.resolve(), target)
+    except OSError:
+        shutil.copyfile(source, target)
+        sync(target)
 
 
 def _write_pair(changes: Changes, edit: Edit, out: Path) -> None:

@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 
 from tokenloom.corpus.corpus import Corpus
+from tokenloom.corpus.megatron import PAIR, pair_prefix
 from tokenloom.corpus.numbers import chosen_numbers
-from tokenloom.corpus.staging import PAIR, check_free, exists, pair_prefix, staged
+from tokenloom.corpus.staging import check_free, staged
 from tokenloom.errors import TokenloomError, check_at_least, check_choice
 from tokenloom.exporting import arrays, hdf5, pair, tables
 from tokenloom.exporting.contents import Contents, Documents, Rows
 from tokenloom.ragged import Array
 from tokenloom.run.run import Run
 from tokenloom.search.sources import open_source
-from tokenloom.storage import absolute
+from tokenloom.storage import absolute, locate
 from tokenloom.threads import available_cores
 
 _TABLES = ("jsonl", "csv", "parquet")
@@ -83,7 +84,7 @@ def export(
     }
     with staged(target, suffixes) as path:
         writers[format](contents, path)
-    files = [f"{target}{suffix}" for suffix in suffixes if exists(f"{target}{suffix}")]
+    files = [f"{target}{suffix}" for suffix in suffixes if locate(f"{target}{suffix}").exists()]
     report = {"format": format, "content": content, f"{contents.noun}s": len(contents), "files": files}
     return report | {"notes": _left_out(contents, format, content, files)}
 

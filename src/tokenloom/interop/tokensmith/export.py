@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 import numpy as np
 
-from tokenloom.corpus.staging import PAIR, check_free, staged
+from tokenloom.corpus.megatron import PAIR
+from tokenloom.corpus.staging import check_free, staged
 from tokenloom.errors import check_at_least, check_choice
 from tokenloom.interop.tokensmith.dataset import POSITIONS, IndexedDataset
 from tokenloom.interop.tokensmith.samples import checked_ids
