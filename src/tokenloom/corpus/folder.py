@@ -23,6 +23,8 @@ from tokenloom.errors import InputError, StorageError, TokenloomError
 from tokenloom.remote.path import Remote
 from tokenloom.storage import Location, digest_file, for_each, locate, move, stamps_in, sync, write_atomically
 
+EarlierWork = tuple[Manifest | None, Job | None, dict[str, Receipt]]
+
 LOCK = ".tokenloom.lock"
 _JOB_FILE, _PARTS_FILE, _JOB = "job", "parts", "tokenloom-job"
 _SHARD_FILE = re.compile(rf"shard-\d{{5,}}({'|'.join(map(re.escape, manifest.SUFFIXES))})")
@@ -144,10 +146,21 @@ class Folder(contextlib.ExitStack):
     def _receipted(self) -> list[str]:
         return [name.removesuffix(RECEIPT) for name in stamps_in(self._state) if name.endswith(RECEIPT)]
 
-    def earlier_work(
-        self, wanted: Container[str] | None = None
-    ) -> tuple[Manifest | None, Job | None, dict[str, Receipt]]:
-        """The finished corpus if there is one, the job that last ran here, and the shards that it completed."""
+    def earlier_work(self, wanted: Container[str] | None = None, *, overwrite: bool) -> EarlierWork:
+        """The finished corpus if there is one, the job that last ran here, and the shards that it completed.
+
+        Work that cannot be read is an error, unless it is to be overwritten.
+        """
+        try:
+            return self._read_earlier_work(wanted)
+        except StorageError:
+            raise
+        except InputError as error:
+            if overwrite:
+                return None, None, {}
+            raise InputError(error.path, error.line, error.cause, "Pass --overwrite to replace the corpus.") from None
+
+    def _read_earlier_work(self, wanted: Container[str] | None) -> EarlierWork:
         with contextlib.suppress(FileNotFoundError):
             if (self.path / manifest.NAME).exists() and _holds_our_work(self.path):
                 finished = Manifest.read(self.path)

@@ -8,7 +8,7 @@ from tokenloom.corpus.feed import Feed
 from tokenloom.corpus.folder import Folder, damaged_files
 from tokenloom.corpus.manifest import EMPTY, Manifest
 from tokenloom.corpus.receipts import Job, Receipt, file_proofs, proves
-from tokenloom.errors import InputError, StorageError, TokenloomError
+from tokenloom.errors import TokenloomError
 from tokenloom.executors import Executor
 from tokenloom.records.pieces import Piece, survey
 from tokenloom.storage import stamps_in
@@ -64,14 +64,7 @@ def reusable_shards(
     overwrite: bool,
 ) -> tuple[Manifest | None, dict[str, Receipt]]:
     """The `wanted` shards that are whole and that this job would write again, and their corpus if none is lacking."""
-    try:
-        finished, earlier, receipts = folder.earlier_work(set(wanted))
-    except StorageError:
-        raise
-    except InputError as error:
-        if overwrite:
-            return None, {}
-        raise InputError(error.path, error.line, error.cause, "Pass --overwrite to replace the corpus.") from None
+    finished, earlier, receipts = folder.earlier_work(set(wanted), overwrite=overwrite)
     if earlier is None:
         return None, {}
     current: list[str] = []

@@ -63,12 +63,7 @@ def _is_same(edits: list[Edit], edit: Edit) -> bool:
 
 
 def _is_done(folder: Folder, edit: Edit, overwrite: bool) -> bool:
-    try:
-        finished, job, _ = folder.earlier_work()
-    except InputError as error:
-        if overwrite:
-            return False
-        raise InputError(error.path, error.line, error.cause, "Pass --overwrite to replace the corpus.") from None
+    finished, job, _ = folder.earlier_work(overwrite=overwrite)
     if finished and _is_same(finished.edits, edit):
         return not any(damaged_files(folder.path, shard) for shard in finished.shards)
     if job and job.paths != [edit.job] and not overwrite:
