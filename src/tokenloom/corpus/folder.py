@@ -17,56 +17,18 @@ from pathlib import Path
 
 from tokenloom import sealed
 from tokenloom.corpus import manifest
+from tokenloom.corpus.files import damaged_files, holds_our_work, is_our_name, stray_names, stray_shards
+from tokenloom.corpus.files import is_corpus_file as is_corpus_file
 from tokenloom.corpus.manifest import Manifest, Shard
-from tokenloom.corpus.receipts import CLAIM, RECEIPT, UNFINISHED, Job, Outlet, Receipt, file_proofs, proves
+from tokenloom.corpus.receipts import CLAIM, JOB_FILE, RECEIPT, UNFINISHED, Job, Outlet, Receipt, file_proofs, proves
 from tokenloom.errors import InputError, StorageError, TokenloomError
 from tokenloom.remote.path import Remote
-from tokenloom.storage import Location, digest_file, for_each, locate, move, stamps_in, sync, write_atomically
+from tokenloom.storage import Location, for_each, move, stamps_in, sync, write_atomically
 
 EarlierWork = tuple[Manifest | None, Job | None, dict[str, Receipt]]
 
 LOCK = ".tokenloom.lock"
-_JOB_FILE, _PARTS_FILE, _JOB = "job", "parts", "tokenloom-job"
-_SHARD_FILE = re.compile(rf"shard-\d{{5,}}({'|'.join(map(re.escape, manifest.SUFFIXES))})")
-_TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json")
-
-
-def _is_our_name(name: str) -> bool:
-    return bool(_SHARD_FILE.fullmatch(name)) or name in (manifest.NAME, manifest.TOKENIZER_FOLDER)
-
-
-def _holds_our_work(folder: Location) -> bool:
-    # Another part of the same build may remove the manifest at any moment.
-    with contextlib.suppress(FileNotFoundError):
-        if (folder / manifest.NAME).is_file():
-            return sealed.has_format(folder / manifest.NAME, manifest.FORMAT)
-    return (folder / UNFINISHED / _JOB_FILE).exists()
-
-
-def is_corpus_file(path: str, known: dict[str, bool] | None = None) -> bool:
-    """Whether some build wrote this file, so that it is never taken for input. `known` remembers folders."""
-    folder, name = os.path.split(path)
-    if name in _TOKENIZER_FILES:
-        folder, name = os.path.split(folder)
-    known = {} if known is None else known
-    if _is_our_name(name) and folder not in known:
-        known[folder] = _holds_our_work(locate(folder))
-    return _is_our_name(name) and known[folder]
-
-
-def _strays(names: Iterable[str], shards: Iterable[Shard]) -> list[str]:
-    listed = {shard.name + suffix for shard in shards for suffix in shard.files}
-    return sorted(name for name in names if _SHARD_FILE.fullmatch(name) and name not in listed)
-
-
-def stray_shards(folder: Location, shards: Iterable[Shard]) -> list[Location]:
-    """Files that are named like a shard's and belong to none of these."""
-    return [folder / name for name in _strays((path.name for path in folder.iterdir()), shards)]
-
-
-def damaged_files(folder: Location, shard: Shard) -> list[Location]:
-    paths = {folder / (shard.name + suffix): digest for suffix, digest in shard.files.items()}
-    return [path for path, digest in paths.items() if not path.is_file() or digest_file(path) != digest]
+_PARTS_FILE, _JOB = "parts", "tokenloom-job"
 
 
 def _job_of(finished: Manifest) -> Job:
@@ -114,9 +76,9 @@ class Folder(contextlib.ExitStack):
     def _refuse_strangers(self) -> None:
         # Listed first, since another part may begin the job and add shards meanwhile.
         names = [path.name for path in self.path.iterdir()]
-        strangers = [] if _holds_our_work(self.path) else list(filter(_is_our_name, names))
+        strangers = [] if holds_our_work(self.path) else list(filter(is_our_name, names))
         if finished := self._readable_manifest():
-            strangers += _strays(names, finished.shards)
+            strangers += stray_names(names, finished.shards)
         if strangers:
             raise TokenloomError(
                 f"{self.path / strangers[0]} was not written by tokenloom, and is in the way. Choose another folder."
@@ -135,12 +97,12 @@ class Folder(contextlib.ExitStack):
         shutil.rmtree(self.work, ignore_errors=True)
         if self._shared or isinstance(self._state, Remote):
             return
-        if not (self._state / _JOB_FILE).exists():
+        if not (self._state / JOB_FILE).exists():
             self.tidy()
         for path in self._state.glob("*"):
             if path.is_dir():
                 shutil.rmtree(path, ignore_errors=True)
-            elif path.name not in (_JOB_FILE, _PARTS_FILE, CLAIM) and path.suffix != RECEIPT:
+            elif path.name not in (JOB_FILE, _PARTS_FILE, CLAIM) and path.suffix != RECEIPT:
                 path.unlink(missing_ok=True)
 
     def _receipted(self) -> list[str]:
@@ -162,12 +124,12 @@ class Folder(contextlib.ExitStack):
 
     def _read_earlier_work(self, wanted: Container[str] | None) -> EarlierWork:
         with contextlib.suppress(FileNotFoundError):
-            if (self.path / manifest.NAME).exists() and _holds_our_work(self.path):
+            if (self.path / manifest.NAME).exists() and holds_our_work(self.path):
                 finished = Manifest.read(self.path)
                 return finished, _job_of(finished), {shard.name: Receipt(shard) for shard in finished.shards}
-        if not (names := self._receipted()) or not (self._state / _JOB_FILE).exists():
+        if not (names := self._receipted()) or not (self._state / JOB_FILE).exists():
             return None, None, {}
-        job = sealed.read(self._state / _JOB_FILE, Job, _JOB, manifest.VERSION)
+        job = sealed.read(self._state / JOB_FILE, Job, _JOB, manifest.VERSION)
         names = [name for name in names if wanted is None or name in wanted]
         receipts = for_each(self.path, Outlet(self.path, job.digest()).read, names)
         self._found = {receipt.shard.name: receipt for receipt in receipts if receipt}
@@ -200,7 +162,7 @@ class Folder(contextlib.ExitStack):
             # The manifest is the only record of the other parts' shards.
             recorded = others | self._whole.keys()
             unwritten += [Receipt(shard) for shard in finished.shards if shard.name not in recorded]
-        sealed.write(self._state / _JOB_FILE, job, _JOB, manifest.VERSION)
+        sealed.write(self._state / JOB_FILE, job, _JOB, manifest.VERSION)
         self.outlet.claim()
         if parts:
             write_atomically(self._state / _PARTS_FILE, b"%d" % parts)
@@ -247,7 +209,7 @@ class Folder(contextlib.ExitStack):
                     remedy = "Run the same command again, which makes that shard anew."
                     raise InputError(str(path), None, "it was changed or removed during the build", remedy)
         scraps = [name for name in listing if re.fullmatch(rf"\.{manifest.NAME}\.\w+\.tmp", name)]
-        self._remove(self.path / name for name in _strays(listing, description.shards) + scraps)
+        self._remove(self.path / name for name in stray_names(listing, description.shards) + scraps)
         sync(self.path)
         self.outlet.check_claim()
         description.write(self.path)

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import asdict
 
 from tokenloom.corpus.feed import Feed
-from tokenloom.corpus.folder import Folder, damaged_files
+from tokenloom.corpus.files import damaged_files
+from tokenloom.corpus.folder import Folder
 from tokenloom.corpus.manifest import EMPTY, Manifest
 from tokenloom.corpus.receipts import Job, Receipt, file_proofs, proves
 from tokenloom.errors import TokenloomError

@@ -17,7 +17,7 @@ from tokenloom.corpus.manifest import Settings, Shard
 from tokenloom.errors import InputError, StorageError, TokenloomError
 from tokenloom.storage import Location, Stamp, digest, move, stamp, write_atomically
 
-UNFINISHED, CLAIM, RECEIPT = ".tokenloom-unfinished", "claim", ".receipt"
+UNFINISHED, JOB_FILE, CLAIM, RECEIPT = ".tokenloom-unfinished", "job", "claim", ".receipt"
 _FORMAT = "tokenloom-receipt"
 
 

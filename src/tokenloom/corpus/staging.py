@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from tokenloom.corpus.folder import is_corpus_file
+from tokenloom.corpus.files import is_corpus_file
 from tokenloom.errors import TokenloomError
 from tokenloom.storage import Address, Location, locate, move, room_for, sync
 

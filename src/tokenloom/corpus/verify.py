@@ -6,10 +6,10 @@ import numpy as np
 
 from tokenloom.corpus import manifest
 from tokenloom.corpus.corpus import Corpus
-from tokenloom.corpus.folder import damaged_files, stray_shards
+from tokenloom.corpus.files import damaged_files, damaged_tokenizer, stray_shards
 from tokenloom.corpus.megatron import CHUNK
 from tokenloom.errors import InputError, StorageError
-from tokenloom.storage import digest_file, read_range
+from tokenloom.storage import read_range
 from tokenloom.threads import available_cores, ordered_map
 
 
@@ -20,11 +20,8 @@ def verify(corpus: Corpus) -> list[str]:
     if described := corpus.manifest:
         vocab_size = described.tokenizer.vocab_size
         damaged = ordered_map(lambda shard: damaged_files(corpus.path, shard), described.shards, available_cores())
-        copies = {
-            corpus.path / manifest.TOKENIZER_FOLDER / name: digest for name, digest in described.tokenizer.files.items()
-        }
         paths = [path for paths in damaged for path in paths]
-        paths += [path for path, digest in copies.items() if not path.is_file() or digest_file(path) != digest]
+        paths += damaged_tokenizer(corpus.path, described)
         faults = [
             f"{path}: {'its hash differs from the manifest' if path.exists() else 'the file is missing'}"
             for path in paths

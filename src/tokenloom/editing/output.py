@@ -13,7 +13,8 @@ from msgspec.structs import replace
 from tokenloom.corpus import manifest, megatron
 from tokenloom.corpus.bulk import SourceTable, blocks_of
 from tokenloom.corpus.corpus import Corpus
-from tokenloom.corpus.folder import Folder, damaged_files
+from tokenloom.corpus.files import damaged_files
+from tokenloom.corpus.folder import Folder
 from tokenloom.corpus.manifest import Counts, Edit, Input, Manifest, PairEdits, Shard
 from tokenloom.corpus.megatron import PAIR, pair_prefix
 from tokenloom.corpus.receipts import Job

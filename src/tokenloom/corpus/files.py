@@ -1,0 +1,61 @@
+"""The files in a corpus's folder: which are ours, and which are stray or damaged."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterable
+
+from tokenloom import sealed
+from tokenloom.corpus import manifest
+from tokenloom.corpus.manifest import Manifest, Shard
+from tokenloom.corpus.receipts import JOB_FILE, UNFINISHED
+from tokenloom.storage import Location, digest_file, locate
+
+_SHARD_FILE = re.compile(rf"shard-\d{{5,}}({'|'.join(map(re.escape, manifest.SUFFIXES))})")
+_TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json")
+
+
+def is_our_name(name: str) -> bool:
+    return bool(_SHARD_FILE.fullmatch(name)) or name in (manifest.NAME, manifest.TOKENIZER_FOLDER)
+
+
+def holds_our_work(folder: Location) -> bool:
+    # Another part of the same build may remove the manifest at any moment.
+    with contextlib.suppress(FileNotFoundError):
+        if (folder / manifest.NAME).is_file():
+            return sealed.has_format(folder / manifest.NAME, manifest.FORMAT)
+    return (folder / UNFINISHED / JOB_FILE).exists()
+
+
+def is_corpus_file(path: str, known: dict[str, bool] | None = None) -> bool:
+    """Whether some build wrote this file, so that it is never taken for input. `known` remembers folders."""
+    folder, name = os.path.split(path)
+    if name in _TOKENIZER_FILES:
+        folder, name = os.path.split(folder)
+    known = {} if known is None else known
+    if is_our_name(name) and folder not in known:
+        known[folder] = holds_our_work(locate(folder))
+    return is_our_name(name) and known[folder]
+
+
+def stray_names(names: Iterable[str], shards: Iterable[Shard]) -> list[str]:
+    listed = {shard.name + suffix for shard in shards for suffix in shard.files}
+    return sorted(name for name in names if _SHARD_FILE.fullmatch(name) and name not in listed)
+
+
+def stray_shards(folder: Location, shards: Iterable[Shard]) -> list[Location]:
+    """Files that are named like a shard's and belong to none of these."""
+    return [folder / name for name in stray_names((path.name for path in folder.iterdir()), shards)]
+
+
+def _damaged(digests: dict[Location, str]) -> list[Location]:
+    return [path for path, digest in digests.items() if not path.is_file() or digest_file(path) != digest]
+
+
+def damaged_files(folder: Location, shard: Shard) -> list[Location]:
+    return _damaged({folder / (shard.name + suffix): digest for suffix, digest in shard.files.items()})
+
+
+def damaged_tokenizer(folder: Location, described: Manifest) -> list[Location]:
+    copy = folder / manifest.TOKENIZER_FOLDER
+    return _damaged({copy / name: digest for name, digest in described.tokenizer.files.items()})
