@@ -11,8 +11,12 @@ from tokenloom.corpus.manifest import Manifest, Shard
 from tokenloom.corpus.receipts import JOB_FILE, UNFINISHED
 from tokenloom.storage import Location, digest_file, locate
 
+INDEX_FOLDER = "index"
 _SHARD_FILE = re.compile(rf"shard-\d{{5,}}({'|'.join(map(re.escape, manifest.SUFFIXES))})")
-_TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json")
+_INNER_FILES = {
+    manifest.TOKENIZER_FOLDER: re.compile(r"tokenizer(_config)?\.json"),
+    INDEX_FOLDER: re.compile(r"shard-\d{5,}\.(suffixes|receipt)"),
+}
 
 
 def is_our_name(name: str) -> bool:
@@ -28,14 +32,19 @@ def holds_our_work(folder: Location) -> bool:
 
 
 def is_corpus_file(path: str, known: dict[str, bool] | None = None) -> bool:
-    """Whether some build wrote this file, so that it is never taken for input. `known` remembers folders."""
+    """Whether a build or an index wrote this file, so that it is never taken for input.
+
+    `known` remembers folders.
+    """
     folder, name = os.path.split(path)
-    if name in _TOKENIZER_FILES:
-        folder, name = os.path.split(folder)
+    if not is_our_name(name):
+        folder, inner = os.path.split(folder)
+        if not (inner in _INNER_FILES and _INNER_FILES[inner].fullmatch(name)):
+            return False
     known = {} if known is None else known
-    if is_our_name(name) and folder not in known:
+    if folder not in known:
         known[folder] = holds_our_work(locate(folder))
-    return is_our_name(name) and known[folder]
+    return known[folder]
 
 
 def stray_names(names: Iterable[str], shards: Iterable[Shard]) -> list[str]:
