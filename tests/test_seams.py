@@ -1,8 +1,10 @@
 """Where one command meets what another has left."""
 
-from support import texts_of
+import pytest
+from support import cli, contents, jsonl, texts_of
 
 import tokenloom as tl
+from tokenloom.corpus.verify import verify
 from tokenloom.search.index import build_index
 
 
@@ -13,3 +15,44 @@ def test_an_index_within_the_input_is_not_input(write, gpt2):
     for overwrite in (False, True):
         corpus = tl.build(data, gpt2, data / "corpus", per_file=True, overwrite=overwrite)
         assert texts_of(corpus) == ["one", "not a corpus's"]
+
+
+def test_an_edited_pair_s_hashes_are_checked(pair, tmp_path):
+    original = pair([2, 3, 2])
+    edited = tl.edit(original, tmp_path / "new", drop=0).result
+    assert verify(edited) == []
+    (tokens := tmp_path / "new.bin").write_bytes(b"\x09" + tokens.read_bytes()[1:])
+    result = cli("verify", edited.path)
+    assert (result.returncode, "run its edit again" in result.stdout) == (1, True)
+    assert verify(edited) == [f"{tokens}: its hash differs from new.edits.json"]
+    with pytest.raises(tl.TokenloomError, match="damaged"):
+        tl.edit(edited.path, tmp_path / "again", drop=1)
+    assert verify(tl.edit(original, tmp_path / "new", drop=0).result) == []
+
+
+def test_an_edit_mends_its_tokenizer_and_copies_no_damaged_one(build, tmp_path):
+    original, config = build(["one", "two"]), "tokenizer/tokenizer_config.json"
+    edited = tl.edit(original, tmp_path / "new", drop=0).result
+    (edited.path / config).write_text("{}")
+    assert verify(edited) == [f"{edited.path / config}: its hash differs from the manifest"]
+    assert verify(tl.edit(original, edited.path, drop=0).result) == []
+    (original.path / config).write_text("{}")
+    with pytest.raises(tl.TokenloomError, match="damaged"):
+        tl.edit(original, tmp_path / "other", drop=0)
+
+
+def test_builds_over_an_edit_and_over_its_indexed_original(write, gpt2, tmp_path):
+    def build(out, word, **options):
+        path = write("a.jsonl", jsonl(f"{word} {number}" for number in range(6)))
+        return tl.build(path, gpt2, tmp_path / out, shard_size=40, **options)
+
+    build_index(build("corpus", "old"))
+    edited = tl.edit(tmp_path / "corpus", tmp_path / "edited", redact=0).result
+    before = contents(edited.path)
+    for options in ({}, {"part": "1/2"}):
+        with pytest.raises(tl.TokenloomError, match="would undo the edit"):
+            build("edited", "old", **options)
+    rebuilt = build("corpus", "new", overwrite=True)
+    assert (contents(edited.path), verify(rebuilt)) == (before, [])
+    with pytest.warns(UserWarning, match="out of date"):
+        assert len(rebuilt.find(gpt2.encode(["new"])[0].tolist())) == 6

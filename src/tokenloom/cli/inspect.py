@@ -94,17 +94,14 @@ def verify(corpus: CorpusArgument, tokenizer: TokenizerOption = None, json: Json
 
     opened = Corpus(corpus, tokenizer)
     faults = verify(opened)
-    checked = ["structure", *["hashes"] * bool(opened.manifest), *["ids"] * opened.has_tokenizer]
+    checked = ["structure", *["hashes"] * bool(opened.manifest or opened.is_edited), *["ids"] * opened.has_tokenizer]
     if json:
         print_json({"path": str(opened.path), "ok": not faults, "checked": checked, "faults": faults})
     elif faults:
         for fault in faults:
             say(fault)
-        say(
-            f"{opened.path} is damaged. Copy it again"
-            + ", or run its build again, which redoes only those shards" * bool(opened.manifest)
-            + "."
-        )
+        rebuild = ", or run its build again, which redoes only those shards" * bool(opened.manifest)
+        say(f"{opened.path} is damaged. Copy it again{', or run its edit again' if opened.is_edited else rebuild}.")
     else:
         size = f"{len(opened):,} documents, {opened.token_count:,} tokens"
         say(f"{opened.path} is sound: {size}. Checked: {', '.join(checked)}.")

@@ -124,6 +124,10 @@ class Corpus:
         return self.manifest is not None or locate(self.prefixes[0] + manifest.BIN).exists()
 
     @property
+    def is_edited(self) -> bool:
+        return bool((self.manifest or manifest.PairEdits.read(self.prefixes[0])).edits)
+
+    @property
     def has_sources(self) -> bool:
         """Whether there is a source map. An edited pair has one, as does one of our shards opened as a pair."""
         return self.manifest is not None or locate(self.prefixes[0] + manifest.SOURCES).is_file()

@@ -14,21 +14,21 @@ from tokenloom.threads import available_cores, ordered_map
 
 
 def verify(corpus: Corpus) -> list[str]:
-    """A line for each fault, naming its file. A foreign corpus has no hashes, and a vocabulary only if given."""
-    vocab_size = None
-    faults: list[str] = []
+    """A line for each fault, naming its file. A foreign pair has hashes only if edited, and a vocabulary if given."""
     if described := corpus.manifest:
-        vocab_size = described.tokenizer.vocab_size
-        damaged = ordered_map(lambda shard: damaged_files(corpus.path, shard), described.shards, available_cores())
-        paths = [path for paths in damaged for path in paths]
-        paths += damaged_tokenizer(corpus.path, described)
-        faults = [
-            f"{path}: {'its hash differs from the manifest' if path.exists() else 'the file is missing'}"
-            for path in paths
-        ]
-        faults += [f"{path}: the manifest does not list it" for path in stray_shards(corpus.path, described.shards)]
-    elif corpus.has_tokenizer:
-        vocab_size = corpus.tokenizer.vocab_size
+        vocab_size: int | None = described.tokenizer.vocab_size
+        by_shard = ordered_map(lambda shard: damaged_files(corpus.path, shard), described.shards, available_cores())
+        damaged = [path for paths in by_shard for path in paths] + damaged_tokenizer(corpus.path, described)
+        strays, record = stray_shards(corpus.path, described.shards), "the manifest"
+    else:
+        vocab_size = corpus.tokenizer.vocab_size if corpus.has_tokenizer else None
+        edited = manifest.PairEdits.read(corpus.prefixes[0]).shards
+        damaged = [path for shard in edited for path in damaged_files(corpus.path.parent, shard)]
+        strays, record = [], corpus.path.name + manifest.EDITS
+    faults = [
+        f"{path}: {f'its hash differs from {record}' if path.exists() else 'the file is missing'}" for path in damaged
+    ]
+    faults += [f"{path}: the manifest does not list it" for path in strays]
 
     def check(number: int) -> list[str]:
         try:

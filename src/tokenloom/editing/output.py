@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from tokenloom.corpus import manifest, megatron
 from tokenloom.corpus.bulk import SourceTable, blocks_of
 from tokenloom.corpus.corpus import Corpus
-from tokenloom.corpus.files import damaged_files
+from tokenloom.corpus.files import damaged_files, damaged_tokenizer
 from tokenloom.corpus.folder import Folder
 from tokenloom.corpus.manifest import Counts, Edit, Input, Manifest, PairEdits, Shard
 from tokenloom.corpus.megatron import PAIR, pair_prefix
@@ -25,7 +25,7 @@ from tokenloom.errors import InputError, TokenloomError
 from tokenloom.ragged import offsets_of
 from tokenloom.records.pieces import Piece
 from tokenloom.run.pins import pin_corpus
-from tokenloom.storage import digest, digest_file, is_remote, is_within, room_for, sync
+from tokenloom.storage import Location, digest, digest_file, is_remote, is_within, room_for, sync
 from tokenloom.threads import available_cores, ordered_map
 
 
@@ -66,10 +66,17 @@ def _is_same(edits: list[Edit], edit: Edit) -> bool:
 def _is_done(folder: Folder, edit: Edit, overwrite: bool) -> bool:
     finished, job, _ = folder.earlier_work(overwrite=overwrite)
     if finished and _is_same(finished.edits, edit):
-        return not any(damaged_files(folder.path, shard) for shard in finished.shards)
+        damaged = (damaged_files(folder.path, shard) for shard in finished.shards)
+        return not damaged_tokenizer(folder.path, finished) and not any(damaged)
     if job and job.paths != [edit.job] and not overwrite:
         raise TokenloomError(f"{folder.path} holds another corpus. Pass --overwrite to replace it, or choose another.")
     return False
+
+
+def _refuse_damage(paths: list[Location]) -> None:
+    """Or else the damage would get a new hash, and pass for sound."""
+    for path in paths:
+        raise InputError(str(path), None, "the file is damaged or missing", "Mend the corpus before you edit it.")
 
 
 def _write_folder(changes: Changes, old: Manifest, edit: Edit, folder: Folder) -> None:
@@ -78,12 +85,11 @@ def _write_folder(changes: Changes, old: Manifest, edit: Edit, folder: Folder) -
     touched = np.diff(changes.documents.searchsorted(firsts)) > 0
 
     def rewrite(number: int) -> Shard:
-        # Or else the damage would get a new hash, and pass for sound.
-        for path in damaged_files(original, shard := old.shards[number]):
-            raise InputError(str(path), None, "the file is damaged or missing", "Mend the corpus before you edit it.")
+        _refuse_damage(damaged_files(original, shard := old.shards[number]))
         ledger, prefix = original / (shard.name + manifest.DROPPED), folder.work / shard.name
         return rewrite_shard(changes, shard, int(firsts[number]), ledger, prefix, len(edits))
 
+    _refuse_damage(damaged_tokenizer(original, old))
     folder.begin(Job(old.settings, [edit.job]), [])
     shards, numbers = list(old.shards), np.flatnonzero(touched).tolist()
     for number, shard in zip(numbers, ordered_map(rewrite, numbers, available_cores()), strict=True):
@@ -113,6 +119,7 @@ def _write_pair(changes: Changes, edit: Edit, out: Path) -> None:
     corpus = changes.corpus
     earlier = PairEdits.read(corpus.prefixes[0])
     old = earlier.shards[0] if earlier.shards else _as_shard(corpus)
+    _refuse_damage(damaged_files(corpus.path.parent, old))
     with staged(out, PAIR) as prefix:
         ledger = Path(corpus.prefixes[0] + manifest.DROPPED)
         shard = rewrite_shard(changes, old, 0, ledger, prefix, len(earlier.edits) + 1)
