@@ -56,3 +56,9 @@ def test_builds_over_an_edit_and_over_its_indexed_original(write, gpt2, tmp_path
     assert (contents(edited.path), verify(rebuilt)) == (before, [])
     with pytest.warns(UserWarning, match="out of date"):
         assert len(rebuilt.find(gpt2.encode(["new"])[0].tolist())) == 6
+
+
+def test_an_exported_pair_s_mask_is_not_lost_in_silence(pair, tmp_path):
+    tl.export(tl.Run(pair([2, 3]), "pad", 4), tmp_path / "rows.bin")
+    with pytest.warns(UserWarning, match=r"rows\.mask is not read"):
+        tl.edit(tmp_path / "rows", tmp_path / "new", drop=0)

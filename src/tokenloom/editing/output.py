@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import warnings
 from collections.abc import Sequence
 from itertools import groupby
 from operator import itemgetter
@@ -52,6 +53,9 @@ def write_edited(changes: Changes, out: Path, overwrite: bool) -> Corpus:
                 _write_folder(changes, corpus.manifest, edit, folder)
         return Corpus(out)
     out = pair_prefix(out)
+    if Path(mask := corpus.prefixes[0] + manifest.MASK).exists():
+        remedy = "To keep the loss, edit the corpus or run that it came from."
+        warnings.warn(f"{mask} is not read, so the edited pair has no mask. {remedy}", stacklevel=3)
     there = PairEdits.read(str(out))
     if not _is_same(there.edits, edit) or damaged_files(out.parent, there.shards[0]):
         check_free(out, PAIR, [f"{corpus.path}{suffix}" for suffix in PAIR], overwrite or _is_same(there.edits, edit))
