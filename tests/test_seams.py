@@ -1,9 +1,12 @@
 """Where one command meets what another has left."""
 
+import json
+
 import pytest
 from support import cli, contents, jsonl, texts_of
 
 import tokenloom as tl
+from tokenloom import sealed
 from tokenloom.corpus.verify import verify
 from tokenloom.search.index import build_index
 
@@ -62,3 +65,26 @@ def test_an_exported_pair_s_mask_is_not_lost_in_silence(pair, tmp_path):
     tl.export(tl.Run(pair([2, 3]), "pad", 4), tmp_path / "rows.bin")
     with pytest.warns(UserWarning, match=r"rows\.mask is not read"):
         tl.edit(tmp_path / "rows", tmp_path / "new", drop=0)
+
+
+@pytest.mark.parametrize(
+    ("name", "keys"),
+    [
+        ("run.json", []),
+        ("run.json", ["settings"]),
+        ("run.json", ["patches", 0]),
+        ("corpus/manifest.json", ["shards", 0, "inputs", 0, "piece"]),
+    ],
+)
+def test_a_field_from_a_later_release_is_refused(build, tmp_path, name, keys):
+    run = tl.Run(build(["one two"], out=tmp_path / "corpus"), "concat", 2).inject([5], sample=0)
+    run.save(tmp_path / "run.json")
+    assert tl.Run.load(tmp_path / "run.json").fingerprint == run.fingerprint
+    inner = fields = json.loads((tmp_path / name).read_text())
+    for key in keys:
+        inner = inner[key]
+    inner["later"] = 1
+    del fields["checksum"]
+    sealed.write(tmp_path / name, fields, fields["format"], fields["version"])
+    with pytest.raises(tl.TokenloomError, match=r"the field 'later'.*Upgrade"):
+        tl.Run.load(tmp_path / "run.json")

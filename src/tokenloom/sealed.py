@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import msgspec
@@ -43,6 +44,24 @@ def read(path: Location, kind: type[Content], format: str, version: int) -> Cont
     if fields.pop("checksum", None) != _checksum(fields):
         raise InputError(str(path), None, "the file was damaged or edited: its checksum does not match", remedy)
     try:
-        return msgspec.convert(fields, kind)
+        content = msgspec.convert(fields, kind)
     except msgspec.ValidationError as error:
         raise InputError(str(path), None, f"the file is damaged ({error})", remedy) from None
+    del fields["format"], fields["version"]
+    # The comparison is quick, and spares most files the search.
+    if fields != msgspec.to_builtins(content) and (unknown := sorted(set(_unknown_fields(fields, content)))):
+        cause = f"it has the field {unknown[0]!r}, which this tokenloom does not know"
+        raise InputError(str(path), None, cause, "Upgrade tokenloom.")
+    return content
+
+
+def _unknown_fields(given: Any, taken: object) -> Iterator[str]:
+    """The names, at any depth, that converting `given` has passed over."""
+    if isinstance(taken, msgspec.Struct):
+        taken = msgspec.structs.asdict(taken)
+    if isinstance(taken, dict):
+        for name, value in given.items():
+            yield from _unknown_fields(value, taken[name]) if name in taken else [name]
+    elif isinstance(taken, list | tuple) and taken and not isinstance(taken[0], int):
+        for pair in zip(given, taken, strict=True):
+            yield from _unknown_fields(*pair)
