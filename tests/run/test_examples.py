@@ -135,3 +135,21 @@ def test_the_real_trainer_gets_the_run_s_steps_and_resumes(examples, tmp_path):
     assert train(str(tmp_path / "out" / "checkpoint-5"))[1] == seen[20:]
     with pytest.raises(tl.TokenloomError, match="Make them agree"):
         RunTrainer(trainer.model, TrainingArguments(tmp_path / "out", use_cpu=True), train_dataset=run)
+
+
+def test_the_trainer_s_arguments_ask_for_no_epochs_and_can_be_used_again(pair, tmp_path):
+    from transformers import TrainingArguments
+
+    from tokenloom.interop.transformers import RunTrainer
+
+    def arguments(**options):
+        return TrainingArguments(tmp_path / "out", use_cpu=True, report_to=[], **options)
+
+    model, corpus, plain = tiny_model("llama", 300), pair([40]), arguments()
+    short, long = (tl.Run(corpus, "concat", 4, 8, steps=steps) for steps in (2, 5))
+    assert [RunTrainer(model, plain, train_dataset=run).args.max_steps for run in (short, long)] == [2, 5]
+    for epochs in (2.0, 3):
+        with pytest.raises(tl.TokenloomError, match="alone decides"):
+            RunTrainer(model, arguments(num_train_epochs=epochs), train_dataset=short)
+    with pytest.warns(UserWarning, match="has no effect"):
+        RunTrainer(model, arguments(num_train_epochs=3.0), train_dataset=short)

@@ -1,5 +1,7 @@
 """Feed a run to transformers' `Trainer`."""
 
+import copy
+import warnings
 from typing import Any
 
 from tokenloom.errors import TokenloomError, import_extra
@@ -7,8 +9,19 @@ from tokenloom.run.batch import Batch
 from tokenloom.run.loader import Loader
 from tokenloom.run.run import Run
 
-_Trainer: Any = import_extra("transformers", "transformers").Trainer
-_DEFAULT_EPOCHS = 3
+_transformers = import_extra("transformers", "transformers")
+_Trainer: Any = _transformers.Trainer
+
+
+def _asks_for_epochs(args: Any) -> bool:
+    epochs, default = args.num_train_epochs, _transformers.TrainingArguments.num_train_epochs
+    if epochs == 1 or epochs is default:
+        return False
+    if not isinstance(epochs, float) or epochs != default:
+        return True
+    # Either it was typed, or it is the default in arguments that were saved and loaded.
+    warnings.warn(f"num_train_epochs is {epochs} and has no effect: the run alone decides the epochs.", stacklevel=3)
+    return False
 
 
 class RunTrainer(_Trainer):  # type: ignore[misc]
@@ -25,13 +38,12 @@ class RunTrainer(_Trainer):  # type: ignore[misc]
                 "(per_device_train_batch_size "
                 "× gradient_accumulation_steps × processes). Make them agree, with one process for each GPU."
             )
-        if args.max_steps > train_dataset.steps or (
-            args.max_steps <= 0 and args.num_train_epochs not in (1, _DEFAULT_EPOCHS)
-        ):
+        if args.max_steps > train_dataset.steps or (args.max_steps <= 0 and _asks_for_epochs(args)):
             raise TokenloomError(
                 f"The run has {train_dataset.steps:,} steps, and it alone decides the epochs. "
                 "Plan it with the steps that you want, and leave out max_steps and num_train_epochs."
             )
+        args = copy.copy(args)  # or a later, longer run with the same arguments would stop at this one's steps
         args.max_steps = args.max_steps if args.max_steps > 0 else train_dataset.steps
         super().__init__(model=model, args=args, train_dataset=train_dataset, **others)
 
