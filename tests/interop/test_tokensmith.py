@@ -186,3 +186,10 @@ def test_search(pair, write):
     for attempt in (lambda: search.count([]), lambda: search.count("a"), lambda: manager.setup_search("a", "b", 2**16)):
         with pytest.raises(ValueError, match=r"query must be|already set up"):
             attempt()
+
+
+def test_the_n_gram_model_says_that_it_is_absent(pair, tmp_path):
+    manager = DatasetManager()
+    manager.setup_search(f"{pair([3]).path}.bin", str(tmp_path / "search"), 2**16)
+    with pytest.raises(NotImplementedError, match="no n-gram language model"):
+        manager.search.sample_smoothed([1], n=2, k=3, num_samples=1)

@@ -2,7 +2,7 @@
 
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -45,6 +45,15 @@ class SearchHandler:
         if not isinstance(queries, list):
             raise ValueError("queries must be a list of lists of integers.")
         return list(map(self.count_next, queries))
+
+    def _no_language_model(self, *_: Any, **__: Any) -> NoReturn:
+        raise NotImplementedError(
+            "tokenloom has no n-gram language model, so it cannot sample or smooth. "
+            "`count_next` gives the counts that one is made from, and the tokengrams package has one."
+        )
+
+    sample_smoothed = sample_unsmoothed = estimate_delta = _no_language_model
+    get_smoothed_probs = batch_get_smoothed_probs = _no_language_model
 
     @cached_property
     def _ids(self) -> int:
