@@ -9,8 +9,9 @@ from typing import IO, Any
 
 import numpy as np
 
-from tokenloom.exporting.contents import BATCH_ARRAYS, Contents, Documents, Rows
+from tokenloom.exporting.contents import Contents, Documents, Rows
 from tokenloom.ragged import Array
+from tokenloom.run.batch import BATCH_ARRAYS
 
 
 def _write(file: IO[bytes], shape: tuple[int, ...], dtype: Any, blocks: Iterable[Array]) -> None:

@@ -13,13 +13,13 @@ from tokenloom.exporting.decoding import decode_rows
 from tokenloom.kernels.tables import NO_LOSS
 from tokenloom.ragged import Array, Ragged, offsets_of
 from tokenloom.recipes.documents import Ends
+from tokenloom.run.batch import BATCH_ARRAYS
 from tokenloom.run.patches import INJECTED, ends_of, reading_corpus
 from tokenloom.run.run import Run
 from tokenloom.threads import ordered_map
 
 Result = TypeVar("Result")
 
-BATCH_ARRAYS = ("input_ids", "targets", "position_ids", "segment_ids")
 # A shuffled run reads its source maps all over.
 _CACHED_GROUPS = 128
 

@@ -14,6 +14,8 @@ from tokenloom.layouts.spans import named
 from tokenloom.ragged import Array
 from tokenloom.run.patches import Patches
 
+BATCH_ARRAYS = ("input_ids", "targets", "position_ids", "segment_ids")
+
 
 @dataclass(frozen=True, eq=False)
 class Sample:

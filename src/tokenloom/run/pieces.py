@@ -9,11 +9,10 @@ from tokenloom.corpus.sources import Source
 from tokenloom.errors import check_index
 from tokenloom.kernels.tables import NO_LOSS
 from tokenloom.ragged import Array
+from tokenloom.run.batch import BATCH_ARRAYS
 from tokenloom.run.patches import INJECTED, reading_corpus
 from tokenloom.run.run import Run
 from tokenloom.tokenizer.offsets import decode_stretches
-
-_ARRAYS = ("input_ids", "targets", "position_ids", "segment_ids")
 
 
 def _origin(corpus: Corpus, document: int) -> dict[str, Any]:
@@ -44,7 +43,7 @@ def describe_rows(run: Run, index: int, rows: slice) -> list[dict[str, Any]]:
     described: list[dict[str, Any]] = [
         {"step": index + 1, "row": first + row, "sample": index * run.batch_size + first + row, "pieces": []}
         | {"padding": int((batch.segment_ids[row] == 0).sum())}
-        | {name: getattr(batch, name)[row].tolist() for name in _ARRAYS if has_tokens}
+        | {name: getattr(batch, name)[row].tolist() for name in BATCH_ARRAYS if has_tokens}
         for row in range(len(batch))
     ]
     for row, column, number, document, start, length, *_ in batch.spans.tolist():

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
@@ -29,8 +29,6 @@ from tokenloom.storage import Address, locate
 if TYPE_CHECKING:
     from tokenloom.search.hits import Hits
 
-Place: TypeAlias = Address
-
 
 def _listed(things: Any) -> list[Any]:
     return list(things) if isinstance(things, list | tuple) else [things]
@@ -48,7 +46,7 @@ class Run:
 
     def __init__(
         self,
-        corpora: "Corpus | Place | Sequence[Corpus | Place]",
+        corpora: "Corpus | Address | Sequence[Corpus | Address]",
         layout: str | None = None,
         seq_len: int = 2048,
         batch_size: int = 1,
@@ -68,8 +66,8 @@ class Run:
         allow_chopped: bool = True,
         round_size: int | None = None,
         extra_token: bool = True,
-        labels: "Corpus | Place | Sequence[Corpus | Place] | None" = None,
-        index_files: "Place | Sequence[Place] | None" = None,
+        labels: "Corpus | Address | Sequence[Corpus | Address] | None" = None,
+        index_files: "Address | Sequence[Address] | None" = None,
     ) -> None:
         self.corpora = [Corpus.of(corpus, tokenizer) for corpus in _listed(corpora)]
         _check_corpora(self.corpora)
@@ -253,7 +251,7 @@ class Run:
         """Identifies the sequence of batches, however many steps of it are taken."""
         return runfile.fingerprint(self)
 
-    def save(self, path: Place, *, overwrite: bool = True) -> None:
+    def save(self, path: Address, *, overwrite: bool = True) -> None:
         """Write the run, with its corpora pinned by content and named relative to `path`.
 
         `overwrite` allows it to replace a different run's file. No other kind of file is ever replaced.
@@ -261,7 +259,7 @@ class Run:
         runfile.save(self, locate(path), overwrite)
 
     @classmethod
-    def load(cls, path: Place, tokenizer: Any = None) -> "Run":
+    def load(cls, path: Address, tokenizer: Any = None) -> "Run":
         """Open a saved run, unless its data has changed. `tokenizer` is for a foreign corpus."""
         options, patches = runfile.load(locate(path), tokenizer)
         return cls(**options).patched(patches)

@@ -144,7 +144,7 @@ class Tokenizer:
     def token_id(self, token: str) -> int:
         id_ = self.reference.library.token_to_id(token)
         if id_ is None:
-            specials = [added.content for added in self.reference.added.values() if added.special]
+            specials = [added.content for added in self.reference.specials.values()]
             raise TokenloomError(
                 f"{self.name} has no token {token!r}. Its special tokens are: {', '.join(specials[:12]) or 'none'}."
             )
