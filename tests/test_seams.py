@@ -88,3 +88,12 @@ def test_a_field_from_a_later_release_is_refused(build, tmp_path, name, keys):
     sealed.write(tmp_path / name, fields, fields["format"], fields["version"])
     with pytest.raises(tl.TokenloomError, match=r"the field 'later'.*Upgrade"):
         tl.Run.load(tmp_path / "run.json")
+
+
+def test_a_pair_with_a_damaged_record_of_edits_can_be_overwritten(pair, tmp_path):
+    original = pair([2, 3, 2])
+    tl.edit(original, tmp_path / "new", drop=0)
+    (tmp_path / "new.edits.json").write_text("{")
+    with pytest.raises(tl.TokenloomError, match="not valid JSON"):
+        tl.edit(original, tmp_path / "new", drop=0)
+    assert verify(tl.edit(original, tmp_path / "new", drop=0, overwrite=True).result) == []

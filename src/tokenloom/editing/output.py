@@ -1,5 +1,6 @@
 """Write the edited corpus: a folder for one of ours, and a pair for a foreign one."""
 
+import contextlib
 import os
 import shutil
 import warnings
@@ -56,9 +57,7 @@ def write_edited(changes: Changes, out: Path, overwrite: bool) -> Corpus:
     if Path(mask := corpus.prefixes[0] + manifest.MASK).exists():
         remedy = "To keep the loss, edit the corpus or run that it came from."
         warnings.warn(f"{mask} is not read, so the edited pair has no mask. {remedy}", stacklevel=3)
-    there = PairEdits.read(str(out))
-    if not _is_same(there.edits, edit) or damaged_files(out.parent, there.shards[0]):
-        check_free(out, PAIR, [f"{corpus.path}{suffix}" for suffix in PAIR], overwrite or _is_same(there.edits, edit))
+    if not _is_pair_done(corpus, out, edit, overwrite):
         _write_pair(changes, edit, out)
     return Corpus(out, corpus.tokenizer if corpus.has_tokenizer else None)
 
@@ -74,6 +73,17 @@ def _is_done(folder: Folder, edit: Edit, overwrite: bool) -> bool:
         return not damaged_tokenizer(folder.path, finished) and not any(damaged)
     if job and job.paths != [edit.job] and not overwrite:
         raise TokenloomError(f"{folder.path} holds another corpus. Pass --overwrite to replace it, or choose another.")
+    return False
+
+
+def _is_pair_done(original: Corpus, out: Path, edit: Edit, overwrite: bool) -> bool:
+    with contextlib.suppress(*[InputError] * overwrite):
+        there = PairEdits.read(str(out))
+        if _is_same(there.edits, edit):
+            if not damaged_files(out.parent, there.shards[0]):
+                return True
+            overwrite = True
+    check_free(out, PAIR, [f"{original.path}{suffix}" for suffix in PAIR], overwrite)
     return False
 
 
