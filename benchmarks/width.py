@@ -120,7 +120,8 @@ def over_http(data: Path) -> None:
 
         def ask(path: str, body: bytes) -> None:
             connection.request("POST", path, body, {"Content-Type": "text/plain"})
-            assert (response := connection.getresponse()).status == 200, response.read()
+            response = connection.getresponse()
+            assert response.status == 200
             response.read()
 
         heading("A request to `serve`", "Time")

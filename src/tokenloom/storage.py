@@ -25,6 +25,7 @@ Result = TypeVar("Result")
 Location: TypeAlias = Path | Remote
 Address: TypeAlias = "str | os.PathLike[str] | Remote"
 
+_SCRAP = re.compile(r"\.(.+)\.[0-9a-f]{12}\.tmp", re.DOTALL)
 _SCHEME = re.compile(r"(?!file://)[a-z][a-z0-9+]+://", re.IGNORECASE)
 # What `Path` makes of an address, and fsspec's chains. Either would be taken for a local name.
 _MISSPELT = re.compile(r"(s3a?|gc?s|hf|az|abfss?|https?):/(?!/)|\w+(://.*)?::\w+://")
@@ -191,6 +192,15 @@ def writing(path: Location) -> Iterator[BinaryIO]:
         move(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def remove_scraps(paths: Iterable[Location]) -> None:
+    """Remove what a killed `writing` left of these files, and of no others. A store never has any."""
+    local = {path for path in paths if isinstance(path, Path)}
+    for folder in {path.parent for path in local}:
+        for scrap in folder.glob(".*.tmp"):
+            if (match := _SCRAP.fullmatch(scrap.name)) and folder / match[1] in local:
+                scrap.unlink(missing_ok=True)
 
 
 def write_atomically(path: Location, data: bytes) -> None:

@@ -5,7 +5,7 @@ from functools import cached_property, partial
 from itertools import chain, islice
 from typing import Any
 
-from tokenloom.corpus.folder import is_corpus_file
+from tokenloom.corpus.files import is_corpus_file
 from tokenloom.corpus.manifest import Settings
 from tokenloom.errors import InputError
 from tokenloom.records.inputs import PATH_TYPES, find_files, format_of, is_pipe, names_in

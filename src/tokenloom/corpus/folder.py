@@ -18,7 +18,6 @@ from pathlib import Path
 from tokenloom import sealed
 from tokenloom.corpus import manifest
 from tokenloom.corpus.files import damaged_files, holds_our_work, is_our_name, stray_names, stray_shards
-from tokenloom.corpus.files import is_corpus_file as is_corpus_file
 from tokenloom.corpus.manifest import Manifest, Shard
 from tokenloom.corpus.receipts import CLAIM, JOB_FILE, RECEIPT, UNFINISHED, Job, Outlet, Receipt, file_proofs, proves
 from tokenloom.errors import InputError, StorageError, TokenloomError

@@ -8,13 +8,12 @@ from itertools import groupby, tee
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from tokenloom.corpus.scraps import remove_scraps
 from tokenloom.errors import InputError, TokenloomError
 from tokenloom.executors import Executor
 from tokenloom.inference.entries import Entry, EntryReader
 from tokenloom.inference.outputs import Output, Receipt
 from tokenloom.inference.rows import CsvRows, JsonRows
-from tokenloom.storage import Hasher, digest_file, stamp, writing
+from tokenloom.storage import Hasher, digest_file, remove_scraps, stamp, writing
 
 # What is read ahead and sorted by length: all that memory holds of the input.
 _CHUNK_RECORDS, _CHUNK_CHARACTERS = 4096, 1 << 19

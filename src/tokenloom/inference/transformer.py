@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from functools import partial
 from typing import Any, Unpack
 
-from tokenloom.corpus.folder import is_corpus_file
+from tokenloom.corpus.files import is_corpus_file
 from tokenloom.errors import InputError, TokenloomError, check_choice
 from tokenloom.executors import check_executor, open_executor
 from tokenloom.gpu import is_gpu

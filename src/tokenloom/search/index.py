@@ -13,8 +13,8 @@ from msgspec import Struct
 from tokenloom import sealed
 from tokenloom.copies import local_copy
 from tokenloom.corpus.corpus import Corpus
+from tokenloom.corpus.files import INDEX_FOLDER
 from tokenloom.corpus.megatron import map_file
-from tokenloom.corpus.scraps import remove_scraps
 from tokenloom.errors import InputError, TokenloomError
 from tokenloom.kernels.loader import Kernel
 from tokenloom.kernels.search.tables import DEPTH, SEGMENT, SEGMENT_BITS
@@ -22,7 +22,7 @@ from tokenloom.ragged import Array
 from tokenloom.run.pins import pin_corpus, pin_file
 from tokenloom.search.shards import Running, on_shards
 from tokenloom.search.sources import check_documents
-from tokenloom.storage import Address, Hasher, Location, absolute, stamps_in, writing
+from tokenloom.storage import Address, Hasher, Location, absolute, remove_scraps, stamps_in, writing
 from tokenloom.threads import ordered_map
 
 Place: TypeAlias = "Address | None"
@@ -45,7 +45,7 @@ class Index:
     """The folder of a corpus's suffix arrays: `index` inside ours, and `PREFIX.index` beside a foreign pair."""
 
     def __init__(self, corpus: Corpus, place: Place) -> None:
-        usual = corpus.path / "index" if corpus.manifest else corpus.path.with_name(f"{corpus.path.name}.index")
+        usual = corpus.path / INDEX_FOLDER if corpus.manifest else corpus.path.with_name(f"{corpus.path.name}.index")
         self.folder = usual if place is None else absolute(place)
         self._is_named = place is not None
         self._names = [os.path.basename(prefix) for prefix in corpus.prefixes]

@@ -42,11 +42,6 @@ def _documents_at(corpus: Corpus, path: str, line: int) -> Array:
     return np.array(found, np.int64)
 
 
-def documents_at(corpus: Corpus, path: str | os.PathLike[str], line: int) -> Array:
-    """The documents whose records start on a line. A JSON array may have many there."""
-    return _documents_at(corpus, _recorded_path([corpus], path), line)
-
-
 def find_documents(source: Searchable, documents: Array | list[int], corpus: int = 0) -> Hits:
     """Whole documents as hits, each with its source and steps."""
     corpora = corpora_of(opened := open_source(source))

@@ -11,16 +11,10 @@ import tokenizers
 from tokenloom.cache import cached, source_digest
 from tokenloom.ragged import Array, Ragged, offsets_of
 from tokenloom.tokenizer.tokenizer import Tokenizer
+from tokenloom.tokenizer.words.bpe import byte_symbols
 
 # No UTF-8 holds this byte, so a token that is spelled with it matches no text.
 NO_TEXT = b"\xff"
-
-
-def _byte_alphabet() -> dict[int, int]:
-    """Byte-level BPE writes a printable byte as itself, and the others as the characters from U+0100 on."""
-    printable = [byte for byte in range(256) if chr(byte).isprintable() and byte != 32]
-    others = [byte for byte in range(256) if byte not in printable]
-    return dict(zip([*printable, *range(256, 256 + len(others))], printable + others, strict=True))
 
 
 def _spell(tokenizer: Tokenizer) -> bytes:
@@ -31,7 +25,10 @@ def _spell(tokenizer: Tokenizer) -> bytes:
     one, two = library.decode([plain]), library.decode([plain, plain])
     framed = library.decode_batch([[plain, id_, plain] for id_ in range(size)], skip_special_tokens=False)
     texts = [text[len(one) : len(text) - len(two) + len(one)] for text in framed]
-    spelled, alphabet = [text.encode() for text in texts], _byte_alphabet()
+    spelled, alphabet = (
+        [text.encode() for text in texts],
+        {ord(symbol): byte for byte, symbol in enumerate(byte_symbols())},
+    )
     for piece, id_ in vocabulary.items():
         if "\ufffd" not in texts[id_] or "\ufffd" in piece:
             continue

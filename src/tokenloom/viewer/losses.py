@@ -13,10 +13,8 @@ import numpy as np
 from tokenloom import utf8
 from tokenloom.errors import InputError, check_choice
 from tokenloom.ragged import Array
-from tokenloom.records.inputs import format_of
-from tokenloom.records.pieces import Piece
-from tokenloom.records.reader import read_piece
 from tokenloom.records.records import WHOLE_RECORD, Context, Field, ReadOptions, Records, field_names
+from tokenloom.records.whole import read_whole
 
 # In order of preference: beside a global step, Weights & Biases' own step counts calls to its logger.
 _STEPS = ("train/global_step", "global_step", "global step", "step", "steps", "iteration", "iter", "_step")
@@ -77,12 +75,8 @@ def read_losses(
 
 
 def _blocks(path: Path, *fields: Field) -> Iterator[Records]:
-    piece = Piece(str(path), format_of(str(path)), 0, path.stat().st_size)
     try:
-        for block in read_piece(Context(str(path), 0, ReadOptions(fields), []), piece):
-            if (records := block.parse()).problems:
-                raise min(records.problems).error(str(path))
-            yield records
+        yield from (records for records, _ in read_whole(Context(str(path), 0, ReadOptions(fields), [])))
     except InputError as error:  # its remedy names flags of `build`
         raise InputError(error.path, error.line, error.cause, _FORMATS) from None
 
