@@ -46,6 +46,7 @@ def prepare(data: str, folder: str, size: int) -> float:
     cjk = [text for text in texts_of(data, "multilingual") if len(text.encode()) > 1.8 * len(text) and "。" in text]
     cjk = list(islice(cycle(cjk), int(1e7 * size * len(cjk) / len("".join(cjk).encode()))))
     (out / "rows.jsonl").write_bytes(phrases * size)
+    (out / "fewer.jsonl").write_bytes(b"".join(phrases.splitlines(True)[: 100_000 * size]))
     (out / "huge.jsonl").write_bytes(lines("\n".join(prose[third::3]) for third in range(3)))
     (out / "cjk.jsonl").write_bytes(lines(cjk))
     (out / "escaped.jsonl").write_bytes(lines(cjk, escape=True))
@@ -68,6 +69,7 @@ def commands(folder: Path, source: str) -> dict[str, partial[Timing]]:
     planning = "plan", corpus, "-o", plan, "--overwrite", "--seq-len", 2048, "--batch-size", 32
     (folder / "handler").mkdir(exist_ok=True)
     (handler := folder / "handler" / "handler.py").write_text(HANDLER)
+    few = source.replace("rows", "fewer")
     words = {
         "info": ("info", corpus),
         "verify": ("verify", corpus),
@@ -83,7 +85,8 @@ def commands(folder: Path, source: str) -> dict[str, partial[Timing]]:
         "index": ("index", corpus),
         "edit, drop one": ("edit", corpus, "--drop", 1),
         "edit, redact a word": ("edit", corpus, "--redact", "find: thousand"),
-        "transform, no model": ("transform", folder / source, "--model", handler.parent, "--handler", handler),
+        # A tenth of the rows, since a model's time would be a hundred times this.
+        "transform, no model": ("transform", folder / few, "--model", handler.parent, "--handler", handler),
     }
     jobs = {name: partial(tokenloom, *command) for name, command in words.items()}
     return jobs | {name: partial(fresh, out, *command) for name, command in writing.items()}

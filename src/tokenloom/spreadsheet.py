@@ -1,13 +1,14 @@
 """CSV for people, in which text stays text."""
 
 import csv
-import io
 import json
 import re
 from collections.abc import Iterable
+from types import SimpleNamespace
 
 # A spreadsheet would run such a cell as a formula. A plain negative number is harmless.
 _FORMULA = re.compile(r"(?![-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\Z)([\t\r]|\s*[-+=@＝＋－＠])")
+_RETURNER = SimpleNamespace(write=str)
 
 
 def _cell(value: object) -> object:
@@ -18,7 +19,6 @@ def _cell(value: object) -> object:
 
 def csv_line(cells: Iterable[object], *, guard: bool = True) -> str:
     """One row, ended by LF. Lists and dicts become JSON. Unless a program is to read it, `guard` disarms formulas."""
-    line = io.StringIO()
-    # The writer quotes only the line breaks that its own terminator holds.
-    csv.writer(line, lineterminator="\r\n").writerow(map(_cell, cells) if guard else cells)
-    return line.getvalue()[:-2] + "\n"
+    # The writer quotes only the line breaks that its own terminator holds, and returns what `write` does.
+    line: str = csv.writer(_RETURNER, lineterminator="\r\n").writerow(map(_cell, cells) if guard else cells)
+    return line[:-2] + "\n"

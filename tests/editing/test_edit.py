@@ -216,3 +216,10 @@ def test_text_in_a_foreign_pair(original, gpt2, tmp_path):
     new = tl.edit(shard, tmp_path / "new", replace={0: "New."}, redact="find:looms", mark="…").result
     assert texts_of(new) == ["New.", *(text.replace("looms", "…") for text in texts_of(shard)[1:])]
     assert (new[0][-1], lines_of(new), new.source(1).fields["id"]) == (EOS, lines_of(shard), "r2")
+
+
+def test_a_dry_run_shows_the_change_in_the_middle_of_a_long_document(build):
+    corpus = build(iter(["many words " * 9000 + "a secret" + " more words" * 9000]))
+    (change,) = tl.edit(corpus, redact="find:secret", dry_run=True).changes
+    assert change["before"] == "…" + ("many words " * 4 + "a ")[-40:] + "secret" + (" more words" * 4)[:40] + "…"
+    assert change["after"] == change["before"].replace("secret", "[REDACTED]")

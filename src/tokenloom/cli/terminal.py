@@ -2,10 +2,11 @@
 
 import contextlib
 import json
+import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
+from functools import partial
 from typing import Annotated, Any
 
 import typer
@@ -22,8 +23,8 @@ def visible(text: str) -> str:
 
 def near(text: str) -> str:
     """Shorten the paths under the working folder."""
-    here = str(Path.cwd())
-    return text if here == "/" else re.sub(rf"(?<!\S){re.escape(here)}/", "", text)
+    here = os.getcwd()
+    return text if here == "/" or here not in text else re.sub(rf"(?<!\S){re.escape(here)}/", "", text)
 
 
 def say(line: str = "") -> None:
@@ -101,14 +102,10 @@ def print_stretches(stretches: list[dict[str, Any]], gutter: str = "│ ") -> No
     """Learned text is green in a terminal, and ⟦bracketed⟧ elsewhere. The gutter keeps text apart from headings."""
     if not stretches:
         return
-    from rich.console import Console
-    from rich.text import Text
-
-    console, text = Console(soft_wrap=True), Text(gutter)
-    coloured = console.is_terminal and console.color_system and not console.no_color
+    coloured, parts = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb", []
     for stretch in stretches:
         shown = stretch["text"] if coloured or not stretch["learned"] else f"⟦{stretch['text']}⟧"
-        for number, line in enumerate(shown.split("\n")):
-            text.append(f"\n{gutter}" * (number > 0))
-            text.append(visible(line), "green" if stretch["learned"] else "dim")
-    console.print(text)
+        lines = map(visible, shown.split("\n"))
+        style = partial(typer.style, fg="green") if stretch["learned"] else partial(typer.style, dim=True)
+        parts.append(f"\n{gutter}".join(map(style, lines) if coloured else lines))
+    print(gutter + "".join(parts))

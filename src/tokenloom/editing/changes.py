@@ -91,7 +91,8 @@ class Changes:
     def digest(self) -> str:
         hasher = Hasher(repr((self.mark, self.removed.tolist())).encode())
         for document, (reason, ids, mask, *_) in sorted(self.rewritten.items()):
-            hasher.update(f"{document} {reason} {len(ids)} ".encode() + ids.astype("<i8").tobytes() + mask.tobytes())
+            for part in (f"{document} {reason} {len(ids)} ".encode(), ids.astype("<i4").data, mask.tobytes()):
+                hasher.update(part)
         return hasher.hexdigest()
 
     def new_rows(self, documents: Array) -> tuple[Ragged, Ragged]:

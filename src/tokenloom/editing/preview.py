@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from os.path import commonprefix
 from typing import Any
 
+import numpy as np
+
 from tokenloom.corpus.corpus import Corpus
 from tokenloom.editing.changes import Changes
 from tokenloom.ragged import Array
@@ -13,11 +15,23 @@ from tokenloom.run.run import Run
 _CONTEXT, _LONGEST = 40, 400
 
 
+def _near_the_change(old: Array, new: Array) -> tuple[Array, Array]:
+    """More of each than an excerpt can show, so that a huge document is not decoded whole."""
+    both = min(len(old), len(new))
+    same = int(np.append(old[:both] != new[:both], True).argmax())
+    near = slice(max(0, same - 8 * _CONTEXT), same + 16 * _LONGEST)
+    if max(len(old), len(new)) > near.stop:
+        # Cut both where the same tokens follow, if that is in reach.
+        tail = int(np.append(old[::-1][: both - same] != new[::-1][: both - same], True).argmax()) - 8 * _CONTEXT
+        old, new = (ids[: len(ids) - max(0, tail)] for ids in (old, new))
+    return old[near], new[near]
+
+
 def _texts(corpus: Corpus, before: Array, after: Array | None) -> dict[str, str | None]:
     """The two texts from a little before they part to a little after they meet again."""
     old, new = (
         corpus.tokenizer.decode(ids) if corpus.has_tokenizer else " ".join(map(str, ids.tolist()))
-        for ids in (before, before[:0] if after is None else after)
+        for ids in _near_the_change(before, before[:0] if after is None else after)
     )
     same = len(commonprefix([old, new]))
     start, tail = max(0, same - _CONTEXT), max(0, len(commonprefix([old[same:][::-1], new[same:][::-1]])) - _CONTEXT)

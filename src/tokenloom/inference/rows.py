@@ -38,6 +38,8 @@ def _apart(name: str, *taken: Any) -> str:
 
 
 def _joined(inputs: dict[str, Any], result: dict[str, Any]) -> dict[str, Any]:
+    if not inputs:
+        return result
     return {_apart(name, result, inputs) if name in result else name: value for name, value in inputs.items()} | result
 
 

@@ -46,16 +46,25 @@ def describe_rows(run: Run, index: int, rows: slice) -> list[dict[str, Any]]:
         | {name: getattr(batch, name)[row].tolist() for name in BATCH_ARRAYS if has_tokens}
         for row in range(len(batch))
     ]
-    for row, column, number, document, start, length, *_ in batch.spans.tolist():
-        is_patch = number == run.patches.corpus
-        corpus = reading_corpus(run.corpora) if is_patch else run.corpora[number]
-        piece = _injected(run, document % len(run.patches)) if is_patch else _origin(corpus, document)
-        piece |= {"start": start, "length": length}
+    spans = batch.spans
+    # In order of document, so that each part of a source map is read once.
+    held = sorted({*zip(spans.corpus.tolist(), spans.document.tolist(), strict=True)})
+    origins = {
+        (number, document): _origin(run.corpora[number], document)
+        if number != run.patches.corpus
+        else _injected(run, document % len(run.patches))
+        for number, document in held
+    }
+    if has_tokens:
+        # A token is learned if it is the target of the place before it. A row's last target is a token too.
+        tokens = np.append(batch.input_ids, batch.targets[:, -1:], axis=1)
+        is_learned = np.pad(batch.targets != NO_LOSS, ((0, 0), (1, 0)))
+    for row, column, number, document, start, length, *_ in spans.tolist():
+        piece = origins[number, document] | {"start": start, "length": length}
         if has_tokens:
-            # A token is learned if it is the target of the place before it. A row's last target is a token too.
-            shown = slice(column - len(run.form.prefix), column + length + len(run.form.suffix))
-            ids = np.append(batch.input_ids[row], batch.targets[row, -1])[shown]
-            learned = (np.append(NO_LOSS, batch.targets[row]) != NO_LOSS)[shown]
-            piece |= _stretches(corpus, ids[ids >= 0], learned[ids >= 0])
+            corpus = reading_corpus(run.corpora) if number == run.patches.corpus else run.corpora[number]
+            shown = row, slice(column - len(run.form.prefix), column + length + len(run.form.suffix))
+            real = tokens[shown] >= 0
+            piece |= _stretches(corpus, tokens[shown][real], is_learned[shown][real])
         described[row]["pieces"].append(piece)
     return described

@@ -58,7 +58,7 @@ class Spelling:
             key = tokenizer.definition.digest, tokenizers.__version__, source_digest("search")
             data, lengths, strips_first = msgspec.msgpack.decode(cached("spellings", key, lambda: _spell(tokenizer)))
             tokens = Ragged(np.frombuffer(data, np.uint8), offsets_of(np.frombuffer(lengths, np.int32)))
-            specials = {id_: token.content for id_, token in tokenizer.reference.added.items() if token.special}
+            specials = {id_: token.content for id_, token in tokenizer.reference.specials.items()}
             tokenizer.derived[Spelling] = Spelling(tokens, strips_first, specials)
         spelling: Spelling = tokenizer.derived[Spelling]
         return spelling

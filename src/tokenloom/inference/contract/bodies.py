@@ -115,13 +115,13 @@ def plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def to_json(value: Any) -> str:
-    def convert(odd: Any) -> Any:
-        if (converted := plain(odd)) is odd:
-            raise Refusal(500, f"A result holds a {type(odd).__name__}, which is not JSON. Convert it in output_fn.")
-        return converted
+def _convert(odd: Any) -> Any:
+    if (converted := plain(odd)) is odd:
+        raise Refusal(500, f"A result holds a {type(odd).__name__}, which is not JSON. Convert it in output_fn.")
+    return converted
 
-    return json.dumps(value, ensure_ascii=False, default=convert)
+
+to_json = json.JSONEncoder(ensure_ascii=False, default=_convert).encode
 
 
 def to_bytes(text: str) -> bytes:
@@ -131,8 +131,7 @@ def to_bytes(text: str) -> bytes:
 
 def cells_of(value: Any) -> list[Any]:
     """A value's numbers and texts, in order, as the cells of one row."""
-    value = plain(value)
-    if isinstance(value, Mapping | list | tuple):
+    if not isinstance(value, str) and isinstance(value := plain(value), Mapping | list | tuple):
         return list(chain.from_iterable(map(cells_of, value.values() if isinstance(value, Mapping) else value)))
     return [value]
 

@@ -1,5 +1,6 @@
 """ONNX Runtime, which on a CPU is faster than torch, and starts without it."""
 
+import threading
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,18 +17,24 @@ _LONGEST_PROBE = 300
 
 
 class Graph:
-    """Each call runs on one thread. A batch for each core beats all cores on one batch."""
+    """A session's threads are fixed, so there is one for each number of them that is asked for."""
 
     def __init__(self, graph: bytes) -> None:
+        self._graph, self._sessions, self._lock = graph, dict[int, Any](), threading.Lock()
+
+    def _open(self, threads: int) -> Any:
         runtime = import_extra("onnxruntime", "inference")
         runtime.disable_telemetry_events()
         options = runtime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = 1, 4
-        self._session = runtime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+        options.intra_op_num_threads, options.log_severity_level = threads, 4
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        return runtime.InferenceSession(self._graph, options, providers=["CPUExecutionProvider"])
 
-    def run(self, input_ids: Any, attention_mask: Any) -> Array:
+    def run(self, input_ids: Any, attention_mask: Any, threads: int = 1) -> Array:
+        with self._lock:
+            session = self._sessions.get(threads) or self._sessions.setdefault(threads, self._open(threads))
         inputs = {"input_ids": input_ids.astype(np.int64), "attention_mask": attention_mask.astype(np.int64)}
-        return np.asarray(self._session.run(None, inputs)[0])
+        return np.asarray(session.run(None, inputs)[0])
 
 
 def export(network: "Network") -> bytes:

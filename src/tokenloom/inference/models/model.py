@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.metadata import version
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
@@ -179,11 +179,15 @@ class Model:
         tokens = options["batch_tokens"] or _BATCH_TOKENS["onnx" if is_graph else options["device"][:4]]
         batches = list(batches_by_length(lengths, tokens, padded=card.ignores_padding))
 
-        def run(rows: Array) -> Array:
-            return runner.run(ids[rows, : lengths[rows[0]]], mask[rows, : lengths[rows[0]]])
+        # A batch for each core beats all cores on one batch, as long as there are batches to go round.
+        threads, forward = options["workers"] or available_cores(), runner.run
+        if isinstance(runner, Graph) and 2 * len(batches) <= threads:
+            threads, forward = 1, partial(runner.run, threads=threads)
 
-        outputs, total = [], lengths.sum()
-        threads = min(len(batches), options["workers"] or available_cores()) if is_graph else 1
+        def run(rows: Array) -> Array:
+            return forward(ids[rows, : lengths[rows[0]]], mask[rows, : lengths[rows[0]]])
+
+        outputs, total, threads = [], lengths.sum(), threads if is_graph else 1
         for rows, output in zip(batches, ordered_map(run, batches, threads), strict=True):
             outputs.append(output)
             yield lengths[rows].sum() / total
