@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The tests need no GPU. Where this release has a CPU build at hand, pip prefers it.
 TORCH ?= torch==2.13.0
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench install-check
 
 demo: .venv/core
 	$(BIN)/tokenloom build examples/looms.jsonl -t openai-community/gpt2 -o out/corpus --keep id --overwrite
@@ -24,7 +24,12 @@ lint: .venv/lint
 bench: .venv/test
 	$(BIN)/pip install -q --group bench
 	test -f benchmarks/data/multilingual.jsonl || $(BIN)/python benchmarks/make_corpus.py benchmarks/data
-	for job in build encode runs viewer; do $(BIN)/python benchmarks/$$job.py benchmarks/data || exit; done
+	for job in build encode runs search export inference viewer scale width; do $(BIN)/python benchmarks/$$job.py benchmarks/data || exit; done
+
+# Installs from a wheel and from git into clean environments, for each Python named.
+PYTHONS ?= python3.11 python3.13
+install-check:
+	tests/install.sh $(PYTHONS)
 
 .venv/core: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -109,7 +109,7 @@ def _print_hits(total: int, hits: list[dict[str, Any]] | None, offset: int, json
 def _print_next(source: Any, ids: Any, counts: Any, page: slice, json: bool) -> None:
     from tokenloom.run.patches import reading_corpus
     from tokenloom.search.sources import corpora_of
-    from tokenloom.search.spelling import Spelling
+    from tokenloom.tokenizer.spelling import Spelling
 
     corpus, total = reading_corpus(corpora_of(source)), int(counts.sum())
     spell = Spelling.of(corpus.tokenizer).spell if corpus.has_tokenizer else None

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tokenloom.ragged import Array
-from tokenloom.search.spelling import Spelling
+from tokenloom.tokenizer.spelling import Spelling
 from tokenloom.tokenizer.tokenizer import Tokenizer
 
 

@@ -5,7 +5,7 @@ import tokenizers
 
 from tokenloom import utf8
 from tokenloom.ragged import Ragged
-from tokenloom.search.spelling import Spelling
+from tokenloom.tokenizer.spelling import Spelling
 from tokenloom.tokenizer.tokenizer import Tokenizer
 
 

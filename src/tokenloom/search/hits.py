@@ -16,7 +16,7 @@ from tokenloom.run.patches import INJECTED, reading_corpus
 from tokenloom.run.run import Run
 from tokenloom.run.trace import sightings
 from tokenloom.search.sources import corpora_of
-from tokenloom.search.spelling import Spelling
+from tokenloom.tokenizer.spelling import Spelling
 
 _PAGE = 4096
 

@@ -14,7 +14,7 @@ from tokenloom.kernels.search.tables import Phrase
 from tokenloom.ragged import Array, Ragged
 from tokenloom.run.run import Run
 from tokenloom.search.sources import corpora_of, tokenizer_of
-from tokenloom.search.spelling import NO_TEXT, Spelling
+from tokenloom.tokenizer.spelling import NO_TEXT, Spelling
 from tokenloom.tokenizer.tokenizer import Tokenizer
 
 Query: TypeAlias = "str | Sequence[int] | Array"

@@ -9,12 +9,11 @@ import numpy as np
 import tokenizers
 
 from tokenloom import utf8
-from tokenloom.cache import cached, source_digest
 from tokenloom.kernels.loader import Kernel
 from tokenloom.ragged import Array, Ragged, offsets_of
 from tokenloom.tokenizer.audit import audit
+from tokenloom.tokenizer.spelling import Spelling
 from tokenloom.tokenizer.tokenizer import Tokenizer
-from tokenloom.tokenizer.words.bpe import byte_symbols
 
 # Noncharacters, drawn so that no text can hold them by design. They never reach the ids.
 _GUARD = "".join(map(chr, random.SystemRandom().choices(range(0xFDD0, 0xFDF0), k=12)))
@@ -60,7 +59,8 @@ class Marker:
         ids = self.tokenizer.encode(texts, workers)
         audit(self.tokenizer, texts, ids, audit_bytes)
         mask, placed = Ragged(np.zeros(len(ids.values), bool), ids.offsets), np.empty(len(texts), bool)
-        spelled = self._spellings
+        # A text that its tokens do not spell, as after normalizing, goes the slow way.
+        spelled = Spelling.of(self.tokenizer).tokens
         _mark_tokens(
             spelled.values,
             spelled.offsets,
@@ -84,33 +84,6 @@ class Marker:
         marked = Ragged(np.cumsum(marks[:-1], dtype=np.int8) > 0, texts.offsets)
         other_ids, other_mask = self._by_offsets(texts.take(~placed), marked.take(~placed))
         return ids.replace(np.flatnonzero(~placed), other_ids), mask.replace(np.flatnonzero(~placed), other_mask)
-
-    @cached_property
-    def _spellings(self) -> Ragged:
-        """Each id's bytes, as far as they can be told. A wrong one only sends a text the slow way."""
-        reference = self.tokenizer.reference
-
-        def derive() -> bytes:
-            as_bytes = {ord(symbol): byte for byte, symbol in enumerate(byte_symbols())}
-
-            def spelling(id_: int) -> bytes:
-                piece = reference.library.id_to_token(id_) or ""
-                if id_ in reference.added:
-                    return str(reference.added[id_].content).encode()
-                if reference.is_byte_level:
-                    return piece.translate(as_bytes).encode("latin-1", "replace")
-                return (
-                    bytes.fromhex(piece[3:5])
-                    if re.fullmatch("<0x[0-9A-F]{2}>", piece)
-                    else piece.replace("▁", " ").encode()
-                )
-
-            spelled = list(map(spelling, range(reference.vocab_size)))
-            return offsets_of(np.array(list(map(len, spelled)))).tobytes() + b"".join(spelled)
-
-        data = cached("spellings", (reference.definition.digest, source_digest("tokenizer")), derive)
-        offsets = np.frombuffer(data, np.int64, reference.vocab_size + 1)
-        return Ragged(np.frombuffer(data, np.uint8, offset=offsets.nbytes), offsets)
 
     @cached_property
     def _stand_ins(self) -> tuple[Any, dict[str, str]]:

@@ -8,7 +8,7 @@ import numpy as np
 from tokenloom import utf8
 from tokenloom.corpus.corpus import Corpus
 from tokenloom.ragged import Array, Ragged
-from tokenloom.search.spelling import Spelling
+from tokenloom.tokenizer.spelling import Spelling
 
 
 def spelling_of(corpus: Corpus) -> Spelling | None:

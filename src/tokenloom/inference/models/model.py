@@ -180,9 +180,10 @@ class Model:
         batches = list(batches_by_length(lengths, tokens, padded=card.ignores_padding))
 
         # A batch for each core beats all cores on one batch, as long as there are batches to go round.
-        threads, forward = options["workers"] or available_cores(), runner.run
+        threads = options["workers"] or available_cores()
+        forward: Callable[[Any, Any], Array] = runner.run
         if isinstance(runner, Graph) and 2 * len(batches) <= threads:
-            threads, forward = 1, partial(runner.run, threads=threads)
+            threads, forward = 1, partial(Graph.run, runner, threads=threads)
 
         def run(rows: Array) -> Array:
             return forward(ids[rows, : lengths[rows[0]]], mask[rows, : lengths[rows[0]]])

@@ -55,7 +55,7 @@ class Spelling:
     def of(tokenizer: Tokenizer) -> "Spelling":
         if Spelling not in tokenizer.derived:
             tokenizer.definition.need_strings("search for text")
-            key = tokenizer.definition.digest, tokenizers.__version__, source_digest("search")
+            key = tokenizer.definition.digest, tokenizers.__version__, source_digest("tokenizer")
             data, lengths, strips_first = msgspec.msgpack.decode(cached("spellings", key, lambda: _spell(tokenizer)))
             tokens = Ragged(np.frombuffer(data, np.uint8), offsets_of(np.frombuffer(lengths, np.int32)))
             specials = {id_: token.content for id_, token in tokenizer.reference.specials.items()}
