@@ -228,8 +228,8 @@ def test_a_short_query_must_match_whole_and_within_a_document(build):
 
 def test_queries_that_cannot_be_read_are_never_passed_over(build, write):
     corpus, folder = build(iter(["one"])), write("set/a.txt", "one").parent
-    write("set/b.xlsx", "")
-    with pytest.warns(UserWarning, match=r"left out, such as .*b\.xlsx"):
+    write("set/b.pdf", "")
+    with pytest.warns(UserWarning, match=r"left out, such as .*b\.pdf"):
         assert len(tl.contamination(corpus, folder)) == 1
     with pytest.raises(tl.InputError, match=r"line 2: .* name the field with --text\.$"):
         tl.contamination(corpus, write("a.jsonl", jsonl(["one", {"question": "two"}])))

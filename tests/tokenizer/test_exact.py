@@ -2,6 +2,8 @@
 
 import functools
 import json
+import os
+import re
 
 import pytest
 import tokenizers
@@ -100,13 +102,23 @@ def test_takes_the_fast_engine(name):
     assert load(name).engine == ALL[name], load(name).engine_notes
 
 
-def test_every_code_point(name):
-    # Planes 4 to 13 are empty and 15 and 16 private, so one character a line there keeps this quick.
+@functools.cache
+def code_point_texts():
+    """Ideographs and syllables, which are all alike, get one context each. So do the empty and the private planes.
+
+    Of those planes, only every 16th code point is tried, unless TOKENLOOM_TEST_ALL is set.
+    """
     chars = [chr(code) for code in range(0x110000) if not 0xD800 <= code < 0xE000]
+    is_all = bool(os.environ.get("TOKENLOOM_TEST_ALL"))
+    alike = re.compile("[\u3500-\u4d00\u4f00-\u9f00\uad00-\ud700\U00020100-\U0002a600]")
     busy = [char for char in chars if char < "\U00034000" or "\U000e0000" <= char < "\U000e0200"]
-    rest = [char for char in chars if char >= "\U00034000"]
-    texts = [f"a{char}'s {char}1{char}\u0334" for char in busy]
-    texts += ["a".join(rest[start : start + 64]) for start in range(0, len(rest), 64)]
+    rest = list(filter(alike.match, busy)) + [char for char in chars if char >= "\U00034000"][:: 1 if is_all else 16]
+    texts = [f"a{char}'s {char}1{char}\u0334" for char in busy if is_all or not alike.match(char)]
+    return texts + ["a".join(rest[start : start + 64]) for start in range(0, len(rest), 64)]
+
+
+def test_every_code_point(name):
+    texts = code_point_texts()
     assert_exact(load(name), pipeline(name), texts)
 
 

@@ -247,6 +247,7 @@ def test_the_plot_zooms_keeps_its_place_in_the_address_and_obeys_keys(view, data
     page.mouse.down()
     page.mouse.move(spike["x"] + 40, 300)
     page.mouse.up()
+    expect(page).to_have_url(re.compile("from="))
     low, high = map(int, re.search(r"from=(\d+)&to=(\d+)", page.url).groups())
     assert 80_000 < low < 90_001 < high < 99_000
     page.check("text=Log scale")

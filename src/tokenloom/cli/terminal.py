@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Annotated, Any
 
 import typer
@@ -98,11 +98,19 @@ def print_legend() -> None:
     )
 
 
+@cache
+def _shows_colour() -> bool:
+    from rich.console import Console
+
+    console = Console()
+    return bool(console.is_terminal and console.color_system and not console.no_color)
+
+
 def print_stretches(stretches: list[dict[str, Any]], gutter: str = "│ ") -> None:
     """Learned text is green in a terminal, and ⟦bracketed⟧ elsewhere. The gutter keeps text apart from headings."""
     if not stretches:
         return
-    coloured, parts = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb", []
+    coloured, parts = _shows_colour(), []
     for stretch in stretches:
         shown = stretch["text"] if coloured or not stretch["learned"] else f"⟦{stretch['text']}⟧"
         lines = map(visible, shown.split("\n"))
