@@ -16,6 +16,7 @@ MODELS = {
 BATCH_SIZES = (1, 2, 4, 8, 16, 32)
 PIPELINE = """
 import json, sys, transformers
+transformers.logging.disable_progress_bar()
 texts = [json.loads(line)["text"] for line in open(sys.argv[2])]
 transformers.pipeline("text-classification", model=sys.argv[1])(texts)
 """

@@ -31,7 +31,7 @@ def numpy_scan(path: str) -> float:
     return mean_time(lambda ids: np.flatnonzero(tokens == ids[0]), id_queries(corpus, QUERIES))
 
 
-def our_scan(path: str, kind: str, index: str) -> float:
+def our_scan(path: str, kind: str, index: str | None) -> float:
     corpus = tl.Corpus(path)
     queries = id_queries(corpus, QUERIES)
     if kind != "ids":
@@ -78,7 +78,7 @@ def main() -> None:
         heading(f"Work, on {corpus.token_count:,} tokens", "Peer", "tokenloom", "Ratio")
         scans = {"ids": "ids", "text": options.data.absolute()}
         for name, kind in scans.items() if "scan" in options.only else ():
-            contenders = partial(call, numpy_scan, path), partial(call, our_scan, path, kind, ours)
+            contenders = partial(call, numpy_scan, path), partial(call, our_scan, path, kind, None)
             compare(f"Scan by {name}", *contenders, lambda seconds: f"{corpus.token_count / seconds / 1e9:.2f} G/s")
         if "index" in options.only:
             row("Build the index", "", f"{call(our_build, path, ours).seconds:.1f} s", "")

@@ -132,7 +132,7 @@ def build_index(
     progress: Callable[[int, int | None], object] | None = None,
     **running: Unpack[Running],
 ) -> dict[str, Any]:
-    """Index each shard that has no current index, and report. Each worker needs about 400 MB."""
+    """Index each shard that has no current index, and report. Each worker needs 400 to 600 MB."""
     corpus = Corpus.of(corpus)
     _opened.clear()
     (index := Index(corpus, out)).folder.mkdir(parents=True, exist_ok=True)
