@@ -75,3 +75,11 @@ def test_a_damaged_hash_file_is_refused(shared):
         damage = draw.choice([[], ["x"], ["-1"], ["9" * 20], [lines[at], lines[at]]])
         with pytest.raises(tl.InputError, match=r"hash\.txt"):
             cudf.parse("hash.txt", "\n".join(lines[:at] + damage + lines[at + 1 :]))
+
+
+def test_an_id_far_past_the_vocabulary_is_damage(write, tmp_path):
+    tl.write_hash_file(write("vocab.txt", "[PAD]\n[UNK]\n[CLS]\n[SEP]\nloom\n"), path := tmp_path / "hash.txt")
+    entry = cudf.key_of("loom") << 16 | 4
+    path.write_text(path.read_text().replace(str(entry), str(entry + 700)))
+    with pytest.raises(tl.InputError, match="damaged"):
+        tl.Tokenizer(path, lowercase=True)

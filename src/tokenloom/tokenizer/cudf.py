@@ -14,6 +14,7 @@ from tokenloom.storage import write_atomically
 
 MOST_TOKENS = 1 << 16
 _PRIME = 281474976710677
+_MOST_REPEATS = 16
 _TRAILER = ("[UNK]", "[CLS]", "[SEP]")
 
 
@@ -90,7 +91,9 @@ def parse(name: str, text: str) -> HashVocabulary:
     repeated = np.bincount(ids := (entries[places] & 0xFFFF).astype(np.int64))[ids] > 1
     # Files with empty slots come from an older script, whose placing cuDF itself got wrong.
     misplaced = (found != places) & (len(places) == size)
-    if len(astray := places[misplaced | repeated]):
+    # An id is a line's number, and only repeated lines leave gaps. So one far above all others is damage.
+    stranded = ids > np.sort(ids)[-2:][:1].sum() + _MOST_REPEATS
+    if len(astray := places[misplaced | repeated | stranded]):
         raise InputError(name, bins + 5 + int(astray[0]), "the hash file is damaged: this entry is misplaced", remedy)
     return HashVocabulary(entries[places], tuple(trailer.tolist()))
 
