@@ -19,6 +19,9 @@ from tokenloom.kernels.search.tables import (
 from tokenloom.kernels.tables import Store
 from tokenloom.kernels.vectors import equal_items, lowest_bit, prefetch
 
+# Tokens that a scan for text looks up between two branches.
+_GROUP = 16
+
 
 @inlined
 def document_at(store: Store, place: int, guess: int) -> int:
@@ -170,17 +173,22 @@ def _is_live(live: Array, token: int) -> int:
 def scan_text(store: Store, phrase: Phrase, first: int, last: int, hits: Array) -> int:
     tokens, live, state, place = store.tokens, phrase.live, (0, 0), first
     while place < last:
-        while place + 8 <= last:
+        while place + _GROUP <= last:
+            prefetch(tokens, min(place + 2048, len(tokens)))
             any_live = 0
-            for step in range(8):
+            for step in range(_GROUP):
                 any_live |= _is_live(live, tokens[place + step])
             if any_live:
                 break
-            place += 8
-        for near in range(place, min(place + 8, last)):
-            if _is_live(live, tokens[near]):
-                state = _check_text(store, phrase, near, hits, state)
-        place += 8
+            place += _GROUP
+        # As bits, so that only the live ones cost a branch.
+        marks = 0
+        for step in range(min(_GROUP, last - place)):
+            marks |= _is_live(live, tokens[place + step]) << step
+        while marks:
+            state = _check_text(store, phrase, place + lowest_bit(marks), hits, state)
+            marks &= marks - 1
+        place += _GROUP
     return state[0]
 
 
