@@ -32,7 +32,7 @@ def test_build_info_and_verify(write, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "content", [b'{"text": "a b"}\n', gzip.compress(b'["a b"]'), b"id,text\n1,a b\n", b"a b\n", b'"a b"\n']
+    "content", [b'{"text": "a b"}\n', gzip.compress(b'["a b"]', mtime=0), b"id,text\n1,a b\n", b"a b\n", b'"a b"\n']
 )
 def test_standard_input(tmp_path, content):
     arguments = [sys.executable, "-m", "tokenloom", "build", "-", "-t", GPT2, "-o", tmp_path, "--json"]
