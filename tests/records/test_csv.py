@@ -5,17 +5,11 @@ import json
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from models import FIVE
 from support import lines_of, texts_of
 
 import tokenloom as tl
 
-FIVE = [
-    "joe annes rifle accesories discount",
-    "cute puppies for sale",
-    "Two dudes talk about sports",
-    "Smith & Wesson M&P 500 review",
-    "Glock vs 1911 handgun",
-]
 cells = st.text('ab ,;"\r\n\té', max_size=90)
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import typer
 
 from tokenloom.cli.inspect import TokenizerOption
-from tokenloom.cli.terminal import JsonFlag, option, print_json, progress_bar, say
+from tokenloom.cli.terminal import JsonFlag, option, print_json, print_notes, progress_bar, say
 
 _PART, _TABLES = "Choosing a part", "JSON Lines, CSV and Parquet"
 
@@ -48,5 +48,4 @@ def export(
         return
     noun = "documents" if "documents" in report else "samples"
     say(f"Exported {report[noun]:,} {noun} to {', '.join(report['files'])}")
-    for note in report["notes"]:
-        say(f"Note: {note}")
+    print_notes(report["notes"])

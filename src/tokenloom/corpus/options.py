@@ -12,7 +12,7 @@ from tokenloom.errors import TokenloomError, check_at_least, check_choice
 from tokenloom.recipes.documents import Ends, Recipe
 from tokenloom.recipes.text import TextRecipe
 from tokenloom.records.inputs import FORMATS
-from tokenloom.records.records import checked_delimiter, checked_encoding
+from tokenloom.records.records import checked_delimiter, checked_encoding, listed_names
 from tokenloom.storage import digest
 from tokenloom.tokenizer.tokenizer import Tokenizer
 
@@ -153,7 +153,7 @@ def _end_token(tokenizer: Tokenizer, eos: str | None, no_eos: bool) -> int | Non
 
 
 def _kept_names(keep: Sequence[str] | str) -> list[str]:
-    names = [name.strip() for name in keep.split(",") if name.strip()] if isinstance(keep, str) else list(keep)
+    names = listed_names(keep)
     if taken := [name for name in names if name in sources.COLUMNS]:
         raise TokenloomError(f"The source map has its own column {taken[0]!r}. Rename that field to keep it.")
     return list(dict.fromkeys(names))

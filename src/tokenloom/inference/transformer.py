@@ -18,7 +18,14 @@ from tokenloom.inference.outputs import Output, is_result, relative_names
 from tokenloom.inference.pipeline import Pipeline
 from tokenloom.inference.rows import OUTPUT_FORMATS
 from tokenloom.records.inputs import FORMATS, find_files, is_pipe, names_in
-from tokenloom.records.records import WHOLE_RECORD, Field, ReadOptions, checked_delimiter, checked_encoding
+from tokenloom.records.records import (
+    WHOLE_RECORD,
+    Field,
+    ReadOptions,
+    checked_delimiter,
+    checked_encoding,
+    listed_names,
+)
 from tokenloom.storage import Address, Location, absolute, digest
 
 
@@ -55,7 +62,7 @@ def transform(
     check_choice("output_format", output_format, OUTPUT_FORMATS)
     check_choice("format", format or FORMATS[0], FORMATS)
     check_choice("content_type", content_type, (CSV, JSON_LINES))
-    keep = [name.strip() for name in keep.split(",") if name.strip()] if isinstance(keep, str) else list(keep)
+    keep = listed_names(keep)
     fields = (Field(text or "text"), *[WHOLE_RECORD] * bool(join or keep))
     csv = not no_header, checked_delimiter(delimiter), not no_quotes
     reader = EntryReader(

@@ -55,6 +55,11 @@ class ReadOptions:
     sheet: str | None = None
 
 
+def listed_names(names: Sequence[str] | str) -> list[str]:
+    """Fields' names, from a list or from "id,url"."""
+    return [name.strip() for name in names.split(",") if name.strip()] if isinstance(names, str) else list(names)
+
+
 def checked_delimiter(delimiter: str | None) -> str | None:
     delimiter = "\t" if delimiter in ("\\t", "tab") else delimiter
     if delimiter is not None and (len(delimiter.encode()) != 1 or delimiter in '"\r\n\0'):

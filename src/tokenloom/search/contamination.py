@@ -47,7 +47,7 @@ def _places(forms: Ragged, sizes: Array, tokenizer: Tokenizer) -> tuple[Array, A
     counts = np.where(sizes > 0, forms.lengths - sizes + 1, 0)
     owners = np.repeat(np.arange(len(forms)), counts)
     starts = forms.offsets[owners] + count_within(counts)
-    specials = [id_ for id_, token in tokenizer.reference.added.items() if token.special and len(token.content) > 1]
+    specials = [id_ for id_, token in tokenizer.reference.specials.items() if len(token.content) > 1]
     unknown = np.append(0, np.cumsum(np.isin(forms.values, specials)))
     telling = 3 * (unknown[starts + sizes[owners]] - unknown[starts]) < sizes[owners]
     return owners[telling], starts[telling]

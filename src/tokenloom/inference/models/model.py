@@ -1,8 +1,8 @@
 """`Model`: texts in, and exactly one result for each out."""
 
 import os
-from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from collections.abc import Callable
+from functools import cache, cached_property, partial
 from importlib.metadata import version
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
@@ -102,12 +102,7 @@ class Model:
 
     @cached_property
     def _loaded(self) -> tuple[Card, "Graph | Network"]:
-        options, networks = self.options, list["Network"]()
-
-        def network() -> "Network":
-            networks[:] = networks or [self._load_network()]
-            return networks[0]
-
+        options, network = self.options, cache(self._load_network)
         if (options["engine"], options["device"], options["dtype"]) != ("auto", "cpu", "float32"):
             return network().card, network()
         runtime = import_extra("onnxruntime", "inference").__version__
@@ -156,17 +151,19 @@ class Model:
 
         `progress` is called with the share that is done.
         """
-        texts, parts, done = utf8.joined_blocks(texts), list[Array](), 0.0
-        for start in range(0, len(texts), step := max(1, _SORTED_TOKENS // self.length)):
-            some = texts[start : start + step]
-            for share in self._score(some, parts):
-                done += share * len(some) / len(texts)
-                if progress:
-                    progress(done)
+        texts, step, done = utf8.joined_blocks(texts), max(1, _SORTED_TOKENS // self.length), 0.0
+
+        def advance(count: float) -> None:
+            nonlocal done
+            done += count
+            if progress:
+                progress(done / len(texts))
+
+        parts = [self._score(texts[start : start + step], advance) for start in range(0, len(texts), step)]
         return np.concatenate(parts) if parts else self.scores([""])[:0]
 
-    def _score(self, texts: Ragged, parts: list[Array]) -> Iterator[float]:
-        """Append the texts' scores to `parts`, yielding each batch's share of the work."""
+    def _score(self, texts: Ragged, advance: Callable[[float], None]) -> Array:
+        """`advance` is told how many texts' worth of work each batch was."""
         (card, runner), options = self._loaded, self.options
         shape = self.length, options["overlap"]
         cut = windows(
@@ -191,12 +188,12 @@ class Model:
         outputs, total, threads = [], lengths.sum(), threads if is_graph else 1
         for rows, output in zip(batches, ordered_map(run, batches, threads), strict=True):
             outputs.append(output)
-            yield lengths[rows].sum() / total
+            advance(len(texts) * lengths[rows].sum() / total)
         scores = card.activate(np.concatenate(outputs)[np.argsort(np.concatenate(batches))])
         scores = fold(scores, np.asarray(cut.record), np.diff(np.asarray(cut.owned))[:, 0], options["fold"])
         if not np.isfinite(scores).all():
             raise TokenloomError(f"{self.files.name} gave a result that is not a number. Check its weights and dtype.")
-        parts.append(card.activate(scores) if card.activation == "normalize" else scores)
+        return card.activate(scores) if card.activation == "normalize" else scores
 
     def predict(self, texts: Any, progress: Callable[[float], object] | None = None) -> list[dict[str, Any]]:
         """For each text, its `label` and `score`, or its `embedding`."""
